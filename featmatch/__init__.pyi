@@ -1,0 +1,14 @@
+from .association import associate as associate
+from .association import fit_matrix_logistic as fit_matrix_logistic
+from .covariance import align_covariances as align_covariances
+from .errors import FeatmatchWarning as FeatmatchWarning
+from .errors import InputError as InputError
+from .pipeline import match as match
+from .planning import plan as plan
+from .preprocessing import preprocess as preprocess
+from .readers import read as read
+from .result import MatchResult as MatchResult
+from .result import load as load
+from .simulation import simulate as simulate
+
+__version__: str
