@@ -1,0 +1,108 @@
+"""Log, correct, impute and standardise one block of samples, a slice of features at a time."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+from featmatch.preprocessing.scale import log_values
+from featmatch.settings import Scale, Zeros
+
+CELLS_PER_SLICE = 250_000
+MIN_OBSERVED = 4
+MAX_MISSING = 0.8
+DILUTION_FEATURES = (20, 2000)
+# One failed injection or spiked sample must not decide a feature's correlations.
+OUTLIER_LIMIT = 4.0
+
+
+@dataclass(frozen=True)
+class FeatureSummary:
+    level: NDArray[np.float64]
+    spread: NDArray[np.float64]
+    observed: NDArray[np.intp]
+    usable: NDArray[np.bool_]
+    dilution_removed: bool
+
+
+def fill_profiles(
+    profiles: NDArray[np.float32],
+    values: NDArray[np.floating],
+    rows: NDArray[np.intp],
+    *,
+    scale: Scale,
+    zeros: Zeros,
+    remove_dilution: bool,
+    nuisance: NDArray[np.float32],
+) -> FeatureSummary:
+    """Write the standardised `values[rows]` into `profiles` (features x samples)."""
+    n_features, n_samples = profiles.shape
+    level, spread = np.empty(n_features), np.empty(n_features)
+    observed = np.empty(n_features, dtype=np.intp)
+    for part in _slices(profiles):
+        profiles[part] = log_values(values[rows, part], scale, zeros).T
+        observed[part], level[part], spread[part] = _moments(profiles[part])
+    varies = spread > 1e-5 * np.maximum(np.abs(level), 1e-30)
+    usable = varies & (observed >= max(MIN_OBSERVED, (1 - MAX_MISSING) * n_samples))
+
+    dilution = _dilution(profiles, level, observed, usable) if remove_dilution else None
+    for part in _slices(profiles):
+        logs = profiles[part]
+        if dilution is not None:
+            logs -= dilution
+            _, level[part], spread[part] = _moments(logs)
+        usable[part] &= _standardise(logs, level[part], spread[part], nuisance)
+        logs[~usable[part]] = 0
+    spread[~varies | (observed < MIN_OBSERVED)] = np.nan
+    return FeatureSummary(level, spread, observed, usable, dilution is not None)
+
+
+def _slices(profiles: NDArray[np.float32]) -> Iterator[slice]:
+    step = max(1, CELLS_PER_SLICE // max(1, profiles.shape[1]))
+    return (slice(start, start + step) for start in range(0, len(profiles), step))
+
+
+def _moments(logs: NDArray[np.float32]) -> tuple[NDArray, NDArray, NDArray]:
+    """Each row's count, mean and standard deviation over its observed cells."""
+    missing = np.isnan(logs)
+    count = logs.shape[1] - np.count_nonzero(missing, axis=1)
+    filled = np.where(missing, np.float32(0), logs)
+    with np.errstate(invalid="ignore", divide="ignore"):
+        mean = filled.sum(axis=1, dtype=float) / count
+        filled -= mean[:, None].astype(np.float32)
+        filled[missing] = 0
+        spread = np.sqrt(np.einsum("ij,ij->i", filled, filled) / (count - 1))
+    return count, mean, spread
+
+
+def _dilution(
+    logs: NDArray[np.float32], level: NDArray, observed: NDArray, usable: NDArray[np.bool_]
+) -> NDArray[np.float32] | None:
+    """Each sample's median log ratio to the mean sample, over the best-observed features."""
+    fewest, most = DILUTION_FEATURES
+    if usable.sum() < fewest:
+        return None
+    chosen = np.flatnonzero(usable & (observed >= np.median(observed[usable])))
+    chosen = chosen[np.argsort(level[chosen])][:: len(chosen) // most + 1]
+    ratios = np.sort((logs[chosen] - level[chosen, None].astype(np.float32)).T, axis=1)
+    count = np.count_nonzero(~np.isnan(ratios), axis=1)
+    middle = np.take_along_axis(ratios, np.column_stack([(count - 1) // 2, count // 2]), axis=1)
+    return np.nan_to_num(middle.mean(axis=1))
+
+
+def _standardise(
+    logs: NDArray[np.float32], level: NDArray, spread: NDArray, nuisance: NDArray[np.float32]
+) -> NDArray[np.bool_]:
+    """Impute, remove the nuisance and scale rows in place; mark those with variance left."""
+    with np.errstate(invalid="ignore", divide="ignore"):
+        logs -= level[:, None].astype(np.float32)
+        logs /= spread[:, None].astype(np.float32)
+    np.clip(logs, -OUTLIER_LIMIT, OUTLIER_LIMIT, out=logs)
+    # Most gaps are peaks below the detection limit, so they stand at the feature's low end.
+    lowest = np.nan_to_num(np.fmin.reduce(logs, axis=1, keepdims=True))
+    np.copyto(logs, np.maximum(lowest, -2), where=np.isnan(logs))
+    logs -= (logs @ nuisance) @ nuisance.T
+    left = np.sqrt(np.einsum("ij,ij->i", logs, logs) / logs.shape[1])
+    logs /= np.maximum(left, 1e-3)[:, None]
+    return left > 1e-3
