@@ -1,0 +1,31 @@
+"""The `featmatch` program and its commands."""
+
+from typing import Annotated
+
+import typer
+
+from featmatch import __version__
+
+app = typer.Typer(
+    add_completion=False,
+    no_args_is_help=True,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
+)
+
+
+def _show_version(wanted: bool) -> None:
+    if wanted:
+        typer.echo(f"featmatch {__version__}")
+        raise typer.Exit
+
+
+@app.callback()
+def featmatch(
+    version: Annotated[
+        bool,
+        typer.Option("--version", callback=_show_version, is_eager=True, help="Show the version."),
+    ] = False,
+) -> None:
+    """Match features between untargeted LC-MS studies, with a confidence for every match."""
