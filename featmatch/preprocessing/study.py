@@ -105,7 +105,7 @@ def preprocess(
 def _sample_blocks(
     study: AnnData, values: NDArray[np.floating], use_all: bool
 ) -> list[NDArray[np.intp]]:
-    """The rows to use, by name. Each source of a merged study has its own scale, so its own block."""
+    """The rows to use, sorted by name, in a block for each source of a merged study."""
     has_values = np.array(
         [np.any(np.abs(row[:200]) > 0) or np.any(np.abs(row) > 0) for row in values]
     )

@@ -1,0 +1,53 @@
+"""A list of allowed (row, column) pairs: the support of a sparse coupling."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy.sparse import coo_array
+from scipy.sparse.csgraph import connected_components
+
+Floats = NDArray[np.float64]
+Indices = NDArray[np.intp]
+
+CELLS_PER_GATHER = 100_000
+
+
+@dataclass(frozen=True)
+class Pairs:
+    rows: Indices
+    columns: Indices
+    shape: tuple[int, int]
+
+    def __len__(self) -> int:
+        return len(self.rows)
+
+    def __getitem__(self, chosen: NDArray) -> "Pairs":
+        return Pairs(self.rows[chosen], self.columns[chosen], self.shape)
+
+    def row_sums(self, values: NDArray) -> Floats:
+        return np.bincount(self.rows, values, self.shape[0]).astype(float, copy=False)
+
+    def column_sums(self, values: NDArray) -> Floats:
+        return np.bincount(self.columns, values, self.shape[1]).astype(float, copy=False)
+
+    def among(self, listed: Indices) -> NDArray[np.bool_]:
+        """Mark the pairs that occur in a (pairs, 2) array."""
+        width = self.shape[1]
+        return np.isin(self.rows * width + self.columns, listed[:, 0] * width + listed[:, 1])
+
+    def components(self) -> Indices:
+        """Label each pair with its connected component."""
+        size = sum(self.shape)
+        ends = (self.rows, self.columns + self.shape[0])
+        graph = coo_array((np.ones(len(self), dtype=bool), ends), shape=(size, size))
+        return connected_components(graph, directed=False)[1][self.rows].astype(np.intp)
+
+    def dot(self, left: NDArray, right: NDArray) -> NDArray:
+        """The listed entries of `left @ right.T`, gathered in pieces that fit the cache."""
+        products = np.empty(len(self), dtype=left.dtype)
+        step = CELLS_PER_GATHER // max(1, left.shape[1]) + 1
+        for start in range(0, len(self), step):
+            part = slice(start, start + step)
+            np.vecdot(left[self.rows[part]], right[self.columns[part]], out=products[part])
+        return products
