@@ -1,0 +1,191 @@
+"""Logistic regression on matrices, with a coefficient matrix of low rank."""
+
+import math
+import warnings
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+from scipy.special import expit
+
+from featmatch.association.arrays import checked_covariates, checked_labels, checked_matrices
+from featmatch.association.objective import Likelihoods, Predictors, unit_range
+from featmatch.association.selection import choose, deal_folds
+from featmatch.errors import FeatmatchWarning, InputError
+
+_SMALL_PROBLEM_VALUES = 500_000
+_FEWEST_TO_CROSS_VALIDATE = 3
+
+
+@dataclass(frozen=True, repr=False)
+class MatrixLogisticFit:
+    """A fitted model: `P(y = 1) = expit(<coef, X> + covariates @ covariate_coef + intercept)`.
+
+    Attributes
+    ----------
+    coef
+        (m1, m2), equal to `(row_factors * singular_values) @ column_factors.T`.
+    row_factors, singular_values, column_factors
+        (m1, rank), (rank,) and (m2, rank). The factors have orthonormal columns, strongest
+        first; the largest entry of each column factor is positive.
+    probabilities
+        (n,), for the subjects fitted. They flatter the model: judge it on other subjects.
+    rank, penalty
+        As given, or as cross-validation chose them.
+    """
+
+    coef: NDArray[np.float64]
+    row_factors: NDArray[np.float64]
+    singular_values: NDArray[np.float64]
+    column_factors: NDArray[np.float64]
+    intercept: float
+    covariate_coef: NDArray[np.float64]
+    probabilities: NDArray[np.float64]
+    rank: int
+    penalty: float
+    converged: bool
+
+    def predict_proba(
+        self, X: ArrayLike, *, covariates: ArrayLike | None = None
+    ) -> NDArray[np.float64]:
+        """P(y = 1) for each of the (n, m1, m2) matrices, as an (n,) array."""
+        matrices = checked_matrices(X)
+        known = checked_covariates(covariates, len(matrices))
+        if matrices.shape[1:] != self.coef.shape or known.shape[1] != len(self.covariate_coef):
+            raise InputError(
+                f"The model takes matrices of shape {self.coef.shape} and "
+                f"{len(self.covariate_coef)} covariates; got {matrices.shape[1:]} and "
+                f"{known.shape[1]}."
+            )
+        return expit(
+            np.tensordot(matrices, self.coef) + known @ self.covariate_coef + self.intercept
+        )
+
+    def __repr__(self) -> str:
+        return (
+            f"MatrixLogisticFit({self.coef.shape[0]} x {self.coef.shape[1]}, rank={self.rank}, "
+            f"penalty={self.penalty:.3g}, converged={self.converged})"
+        )
+
+
+def fit_matrix_logistic(
+    X: ArrayLike,
+    y: ArrayLike,
+    *,
+    rank: int | None = None,
+    penalty: float | None = None,
+    covariates: ArrayLike | None = None,
+    seed: int = 0,
+) -> MatrixLogisticFit:
+    """Fit logistic regression whose predictors are matrices and whose coefficients have low rank.
+
+    Minimises the mean log loss plus `penalty / 2 * ||coef||_F^2` from a spectral start. Below
+    full rank the problem is not convex, so the minimum may be a local one. At full rank this is
+    ordinary logistic regression, with scikit-learn's `C = 1 / (n * penalty)`.
+
+    Parameters
+    ----------
+    X
+        (n, m1, m2) finite numbers, such as subjects x features x time points. They are not
+        rescaled, so put the entries on one scale first.
+    y
+        (n,) zeros and ones, or booleans.
+    rank, penalty
+        Chosen by 5-fold cross-validation where not given. The penalty may be 0.
+    covariates
+        (n,) or (n, k) numbers, such as age or indicators of study. Like the intercept, they are
+        not penalised.
+    seed
+        Decides the folds.
+
+    Examples
+    --------
+    >>> rng = np.random.default_rng(0)
+    >>> X = rng.normal(size=(600, 8, 5))
+    >>> y = X[:, :3, :2].sum(axis=(1, 2)) > rng.logistic(size=600)
+    >>> fit = fit_matrix_logistic(X, y)
+    >>> fit.rank, fit.coef.shape
+    (1, (8, 5))
+    """
+    matrices = checked_matrices(X)
+    n, m1, m2 = matrices.shape
+    labels, known = checked_labels(y, n), checked_covariates(covariates, n)
+    check_rank_and_penalty(rank, penalty, min(m1, m2))
+    tall = matrices if m1 >= m2 else matrices.swapaxes(1, 2)
+    if rank is None or penalty is None:
+        rank, penalty = _cross_validate(Predictors.build(tall, known), labels, rank, penalty, seed)
+
+    # The last digits are worth having where there is one exact answer, or they cost nothing.
+    precise = rank == min(m1, m2) or matrices.size <= _SMALL_PROBLEM_VALUES
+    predictors = Predictors.build(tall, known, np.float64 if precise else np.float32)
+    row = labels[None].astype(predictors.matrices.dtype)
+    problem = Likelihoods(predictors, row, np.full_like(row, 1 / n), rank, float(penalty))
+    parameters, converged = problem.solve(precise=precise)
+    coef = problem.coefficients(parameters)[0].astype(float)
+    log_odds = problem.log_odds(parameters)[0].astype(float)
+    if penalty == 0 and np.array_equal(log_odds > 0, labels == 1):
+        converged = False
+        _warn("The classes can be separated, so no finite fit exists without a penalty.")
+    elif not converged:
+        _warn("The fit did not converge. Standardise the entries of X, or raise the penalty.")
+
+    left, strengths, right = _factorise(coef if m1 >= m2 else coef.T, rank)
+    coef = (left * strengths) @ right.T
+    scores = np.tensordot(matrices, coef)
+    intercept, covariate_coef = _split_offsets(log_odds - scores, known)
+    return MatrixLogisticFit(
+        coef=coef,
+        row_factors=left,
+        singular_values=strengths,
+        column_factors=right,
+        intercept=intercept,
+        covariate_coef=covariate_coef,
+        probabilities=expit(scores + known @ covariate_coef + intercept),
+        rank=int(rank),
+        penalty=float(penalty),
+        converged=converged,
+    )
+
+
+def check_rank_and_penalty(rank: int | None, penalty: float | None, full_rank: int) -> None:
+    if rank is not None and not (isinstance(rank, int | np.integer) and 1 <= rank <= full_rank):
+        raise InputError(
+            f"The rank must be a whole number from 1 to {full_rank}, the shorter side of the "
+            f"matrices; got {rank}."
+        )
+    if penalty is not None and not 0 <= penalty < math.inf:
+        raise InputError(f"The penalty must be a number of at least 0; got {penalty}.")
+
+
+def _cross_validate(
+    predictors: Predictors, labels: NDArray, rank: int | None, penalty: float | None, seed: int
+) -> tuple[int, float]:
+    if min(labels.sum(), (1 - labels).sum()) < _FEWEST_TO_CROSS_VALIDATE:
+        raise InputError(
+            f"Cross-validation needs at least {_FEWEST_TO_CROSS_VALIDATE} subjects in each class. "
+            f"With fewer, give both the rank and the penalty."
+        )
+    folds = deal_folds(labels, np.zeros(len(labels), dtype=np.intp), np.random.default_rng(seed))
+    penalty = None if penalty is None else float(penalty)
+    choice = choose(
+        predictors, labels[None].astype(np.float32), folds[None], rank=rank, penalty=penalty
+    )
+    return int(choice.rank[0]), float(choice.penalty[0])
+
+
+def _factorise(coef: NDArray, rank: int) -> tuple[NDArray, NDArray, NDArray]:
+    left, strengths, right = np.linalg.svd(coef, full_matrices=False)
+    left, right = left[:, :rank], right[:rank].T
+    signs = np.sign(right[np.abs(right).argmax(axis=0), np.arange(rank)])
+    return left * signs, strengths[:rank], right * signs
+
+
+def _split_offsets(offsets: NDArray, covariates: NDArray) -> tuple[float, NDArray]:
+    """The intercept and covariate coefficients that add up to each subject's offset."""
+    scaled, divisor = unit_range(covariates)
+    slopes = np.linalg.lstsq(scaled, offsets - offsets.mean(), rcond=1e-9)[0] / divisor
+    return float(np.mean(offsets - covariates @ slopes)), slopes
+
+
+def _warn(message: str) -> None:
+    warnings.warn(message, FeatmatchWarning, stacklevel=3)
