@@ -35,8 +35,9 @@ _TYPE_LABELS = {
 # "Standard" and "pool" also describe real samples ("standard_diet_3", "tide_pool_1"), so they
 # count only where numbers, or nothing, surround them.
 _TYPE_NAMES = {
-    "blank": r"(?<![a-z])(?i:(solvent|process|extraction|method|media)?blanks?|blk)(?![a-z])",
-    "qc": r"(?<![a-z])(?i:(pool(ed)?|p)?qc(pool)?s?)(?![a-z])|(?-i:_LTR$)|(?-i:^[A-Z]\d+[SW]\d+_SR$)"
+    "blank": r"(?<![a-z])((solvent|process|extraction|method|media)?blanks?|blk)(?![a-z])",
+    "qc": r"(?<![a-z])(pool(ed)?|p)?qc(pool)?s?(?![a-z])"
+    r"|(?-i:(?<![A-Z])[A-Z]\d+[SEW]\d+_(SR|LTR)(?![A-Za-z]))"
     r"|^[\W\d_]*pool(ed)?([\W\d_]|min|pos|neg|mzx?ml|raw)*$",
     "standard": r"^[\W\d_]*(std|standards?)[\W_]?mix(?![a-z])",
 }
@@ -71,6 +72,7 @@ def make_study(
     *,
     source: str = "the study",
     reading: Mapping[str, Any] | None = None,
+    allow_empty: bool = False,
 ) -> AnnData:
     """Check the parts of a study and put them together. None of the arguments is modified.
 
@@ -86,8 +88,10 @@ def make_study(
         What error messages call the input.
     reading
         Plain facts on how the input was read, kept in `uns["featmatch"]["reading"]`.
+    allow_empty
+        Whether there may be no features, as in an inner join with no matches.
     """
-    if len(features) == 0:
+    if len(features) == 0 and not allow_empty:
         raise InputError(f"{source}: there are no features. Export the feature table again.")
     var = _standard_features(features, source)
     obs = _standard_samples(samples, source)

@@ -27,7 +27,3 @@ class ReadOptions:
     def __post_init__(self) -> None:
         require_choice("--rt-unit", self.rt_unit, get_args(RtUnit))
         require_choice("--orientation", self.orientation, get_args(Orientation))
-        given = self.sample_columns
-        if given is not None:
-            patterns = (given,) if isinstance(given, str) else tuple(map(str, given))
-            object.__setattr__(self, "sample_columns", patterns)

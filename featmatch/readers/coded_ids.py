@@ -1,0 +1,90 @@
+"""Feature ids that spell out a mass and a retention time."""
+
+import re
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+
+from featmatch.errors import InputError
+from featmatch.readers.headers import header_key
+
+CODED_ID = re.compile(
+    r"(?:[MX]|mz)?(?P<first>\d+(?:[.,]\d+)?) ?(?P<joint>__|[_/@T]|mz_?) ?"
+    r"(?P<second>\d+(?:[.,]\d+)?)(?P<suffix>m/z|n)?(?:[_:.-]\w+)?"
+)
+_LEAST_MASS, _LEAST_DECIMALS = 20, 3
+
+
+@dataclass(frozen=True)
+class CodedIds:
+    mass: pd.Series
+    is_neutral: pd.Series
+    rt: pd.Series
+    rt_unit: str | None
+    """The unit that this style of id usually has."""
+
+
+def _parts(ids: pd.Series) -> pd.DataFrame | None:
+    if not any(map(CODED_ID.fullmatch, ids.iloc[:: max(1, len(ids) // 20)])):
+        return None
+    parts = ids.str.extract(f"^{CODED_ID.pattern}$")
+    return parts if parts["first"].count() >= len(ids) / 2 else None
+
+
+def _numbers(text: pd.Series) -> pd.Series:
+    return text.str.replace(",", ".").astype(float)
+
+
+def _decimals(text: pd.Series) -> float:
+    return float(text.dropna().str.replace(r"^\d+[.,]?", "", regex=True).str.len().median())
+
+
+def times_in_ids(ids: pd.Series) -> np.ndarray | None:
+    """Give the rounded times of XCMS ids such as M151T34."""
+    parts = _parts(ids)
+    if parts is None or not (parts["joint"].dropna() == "T").all():
+        return None
+    return _numbers(parts["second"]).to_numpy()
+
+
+def decode_ids(ids: pd.Series, header: str, source: str) -> CodedIds | None:
+    """Give the masses and times in the ids, or None if they hold none precise enough to match."""
+    parts = _parts(ids)
+    if parts is None:
+        return None
+    joint, key = parts["joint"].mode()[0], header_key(header)
+    sides = _mass_sides(parts, joint, key)
+    if not sides:
+        return None
+    if len(sides) == 2:
+        raise InputError(
+            f"{source}: in ids such as {ids.iloc[0]!r} either number could be the m/z. Name the "
+            f"first column 'mz_rt' or 'rt_mz', or add a column and give it as --mz-column."
+        )
+    all_neutral = joint == "@" or bool(re.fullmatch("(neutral)?massrt|rt(neutral)?mass", key))
+    return CodedIds(
+        mass=_numbers(parts[sides[0]]),
+        is_neutral=(parts["suffix"] == "n") | (all_neutral and "mz" not in key),
+        rt=_numbers(parts["second" if sides == ["first"] else "first"]),
+        rt_unit="seconds" if joint in ("__", "T") else None,
+    )
+
+
+def _mass_sides(parts: pd.DataFrame, joint: str, key: str) -> list[str]:
+    """Give the sides of the ids that can be the mass."""
+    if parts["suffix"].count():
+        return ["second"]
+    if re.fullmatch("(mz|moverz|(neutral)?mass)(rt|ret).*", key) or joint == "@":
+        return ["first"]
+    if re.fullmatch("(rt|ret).*(mz|mass)", key):
+        return ["second"]
+    # A time in seconds can exceed the m/z, but a mass is never small and has more decimals.
+    decimals = {
+        side: _decimals(parts[side])
+        for side in (("first",) if joint[0] in "Tm" else ("first", "second"))
+        if _numbers(parts[side]).min() >= _LEAST_MASS
+    }
+    least = _LEAST_DECIMALS - (joint in ("__", "/"))
+    best = [side for side, count in decimals.items() if count == max(least, *decimals.values())]
+    return best[:1] if joint == "__" else best

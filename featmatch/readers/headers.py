@@ -1,0 +1,178 @@
+"""What column headers mean, whatever their letter case, spacing and punctuation."""
+
+import re
+import unicodedata
+from collections.abc import Sequence
+
+_RT = "(rt|rtime|retentiontime|rettime|retention)"
+_MINUTES = "(in)?(min|mins|minutes?)"
+_SECONDS = "(in)?(s|secs?|seconds?)"
+_CENTRE = "(average|avg|mean|median|med|row|apex|measured|observed|exp|feature|peak)"
+
+FEATURE_HEADERS: dict[str, tuple[str, ...]] = {
+    "id": (
+        "featureid",
+        "id",
+        "features?|featurename|featurenumber|peakid|rowid|alignmentid|variableid|rownames",
+        "compoundid|uniqueid|idnumber",
+    ),
+    "mz": (
+        "mz",
+        f"{_CENTRE}mz|mz{_CENTRE}|mz(meas|value|da|th)|moverz(quant)?|masstocharge(ratio)?",
+        "masscharge|precursormz|ionmass",
+    ),
+    "neutral_mass": (
+        "(neutral|monoisotopic|exact|molecular)m?mass(da)?|molecularweight(da)?|(calc)?mw",
+    ),
+    "rt": (
+        _RT,
+        f"{_CENTRE}?{_RT}{_CENTRE}?({_MINUTES}|{_SECONDS})?",
+        f"time({_MINUTES}|{_SECONDS})?",
+    ),
+    "name": (
+        "name",
+        "(compound|metabolite|chemical|lipid|molecule)name|metaboliteidentification",
+        "annotation|identification|metabolite|compound|biochemical|annotationid",
+    ),
+    "polarity": ("polarity|ionmode|ioni[sz]ationmode|esimode|mode",),
+    "adduct": ("adduct(ion|type|name|ionname)?", "adducts|bestion|ions?|iontype"),
+    "formula": ("(molecular|chemical|sum)?formula",),
+    "inchikey": ("inchikey",),
+    "database_id": ("database(id|identifier)", "hmdb(id)?", "chebi(id)?", "kegg(id)?"),
+    "identification_level": ("(identification|annotation|msi|id|confidence)level",),
+    "name_transferred": ("nametransferred",),
+}
+"""For each role, patterns for the keys of its usual headers, the best first."""
+
+SAMPLE_HEADERS = {
+    "sample_type": "(sample|file|injection)?type",
+    "batch": "batch(id|number|no)?",
+    "class": "(sample)?(class|group)|label|factors|condition",
+    "injection_order": "(injection|run|analytical)?order",
+}
+SAMPLE_NAME_HEADER = "samples?(name|id|metadata)?|(raw)?file(name)?|injection|subject(id)?"
+
+# These words are never part of the name of a sample.
+_STATISTIC = re.compile(
+    r"\b(p|q|adj ?p|t) ?(vals?|values?|adj|stat|statistic|test)\d*\b|fold ?change|\blog ?\d* ?fc\b"
+    r"|\b(anova|mean|average|avg|median|stdev|stddev|rsd|variance|score|fwhm|vs|similarity"
+    r"|bonferroni|coefficient)\d*\b"
+)
+# These are only beside a number: "SD" is a statistic, but "SD_12" may be a rat.
+_PROPERTY = re.compile(
+    r"\b(cv|sd|se|sem|std|fc|fold|ratio|max|min|maximum|minimum|sum|total|counts?|charge|ppm|mda"
+    r"|error|delta|m ?z|rt|retention|mass|weight|width|drift|mobility|ccs|quality|rank|index|idx"
+    r"|ri|scans?|number|num|frequency|fill|missing|missingness|detected|detection|percent|pct"
+    r"|isotopes?|isotopologue|cluster|pcgroup|npeaks|peaks|noise|snr|correlation|corr|auc|beta"
+    r"|estimate|effect|slope|fdr|vip|loadings?|confidence|probability|significant|level|flags?"
+    r"|comments?|notes?|id|cid|cas|pubchem|kegg|hmdb|chebi|smiles|inchi|partners|log ?p|s n)\b"
+)
+_WHOLE_PROPERTY = re.compile(
+    "(peak)?(intensity|area|height|abundance)|maxint|maxo|into|(mz|rt)(min|max)|group|class|no|row"
+    r"|r2|ms2|msms|mslevel|1k0|ccs(a|å|angstrom)2|(neg)?log10[pq]|unnamed\d+|[pqztnrf]"
+)
+_SPREAD = re.compile(r"\b(sd|se|sem|std|cv)(?![a-z])")
+_CENTRAL = re.compile(r"\b(mean|average|avg|median)(?![a-z])")
+
+
+def header_key(header: str) -> str:
+    """Reduce a header to its letters and digits.
+
+    >>> header_key(" Retention time (min)"), header_key("M/Z")
+    ('retentiontimemin', 'mz')
+    """
+    return re.sub(r"[\W_]", "", unicodedata.normalize("NFKC", header).casefold())
+
+
+def header_words(header: str) -> str:
+    """Split a header into lower-case words.
+
+    >>> header_words("QC_MeanIntensity"), header_words("log2FC")
+    ('qc mean intensity', 'log2fc')
+    """
+    return re.sub(r"[\W_]+|(?<=[a-z])(?=[A-Z])", " ", header).strip().casefold()
+
+
+def name_family(name: str) -> str:
+    """Give what the names of a numbered series have in common.
+
+    >>> name_family("QC_07"), name_family("qc12")
+    ('qc#', 'qc#')
+    """
+    return re.sub(r"\d+", "#", header_key(name))
+
+
+def find_key(keys: Sequence[str], patterns: Sequence[str]) -> list[int]:
+    """Give the positions of the keys that fit the first pattern that any key fits."""
+    for pattern in map(re.compile, patterns):
+        found = [
+            position
+            for position, key in enumerate(keys)
+            # "rtmin" beside "rtmax" is the start of a peak, not a time in minutes.
+            if pattern.fullmatch(key) and not (key.endswith("min") and f"{key[:-3]}max" in keys)
+        ]
+        if found:
+            return found
+    return []
+
+
+def feature_role(header: str) -> str | None:
+    """Give the role that a header usually has in a feature table."""
+    key = [header_key(header)]
+    return next((role for role, usual in FEATURE_HEADERS.items() if find_key(key, usual)), None)
+
+
+def sample_role(header: str) -> str | None:
+    """Give the column of `obs` that a header stands for."""
+    key = header_key(header)
+    return next((role for role, usual in SAMPLE_HEADERS.items() if re.fullmatch(usual, key)), None)
+
+
+def stated_unit(text: str) -> str | None:
+    """Give the unit of time that a header, or a cell below it, states.
+
+    >>> stated_unit("RT [min]"), stated_unit("rt_s"), stated_unit("rt")
+    ('minutes', 'seconds', None)
+    """
+    for unit, pattern in (("minutes", _MINUTES), ("seconds", _SECONDS)):
+        if re.search(rf"(^|\b|rt|time){pattern}$", header_words(text)):
+            return unit
+    return None
+
+
+def feature_properties(headers: Sequence[str]) -> set[str]:
+    """Give the headers that name a statistic or another property of the features.
+
+    >>> sorted(feature_properties(["adj.P.Val", "QC CV (%)", "SD_12", "R1", "R2", "HSMA33MZ"]))
+    ['QC CV (%)', 'adj.P.Val']
+    """
+    found = set(filter(_names_property, headers))
+    # "R2" is a sample among R1 and R3, and so is "P" among A to Z.
+    series = {name_family(header) for header in headers if header not in found}
+    letters = {header for header in headers if len(header) == 1}
+    found = {header for header in found if name_family(header) not in series}
+    if len(letters - found) > 2:
+        found -= letters
+    means = {_CENTRAL.sub("*", header_words(header)) for header in found}
+    return found | {h for h in headers if _SPREAD.sub("*", header_words(h)) in means}
+
+
+def _names_property(header: str) -> bool:
+    words = header_words(header)
+    if has_raw_file_suffix(header):
+        return False
+    if _STATISTIC.search(words) or _WHOLE_PROPERTY.fullmatch(header_key(header)):
+        return True
+    return not re.search(r"\d", words) and bool(_PROPERTY.search(words) or feature_role(header))
+
+
+RAW_FILE_SUFFIX = re.compile(r"\.(mzml|mzxml|mzdata|cdf|raw|wiff2?|d|lcd|abf|chrom)(\.gz)?$", re.I)
+
+
+def has_raw_file_suffix(name: str) -> bool:
+    return bool(RAW_FILE_SUFFIX.search(name))
+
+
+def file_name(location: str) -> str:
+    """Give the last part of a Windows or POSIX path or of a URL."""
+    return re.split(r"[\\/]", location.rstrip("\\/"))[-1]

@@ -1,0 +1,186 @@
+"""The quirks of single producers, each as a function from a table to a plainer table."""
+
+import re
+from dataclasses import replace
+from functools import reduce
+
+import numpy as np
+import pandas as pd
+
+from featmatch.readers.adducts import adduct_polarity, ion_mz
+from featmatch.readers.headers import header_key
+from featmatch.readers.notation import find_notation, looks_numeric, parse_numbers
+from featmatch.readers.table import Column, Table, text_column
+
+
+def _swapped(table: Table, old: Column, new: Column) -> Table:
+    return table.with_columns([new if column is old else column for column in table.columns])
+
+
+def merged(table: Table) -> Table:
+    """Samples are named `<study>:<sample>`, for studies that have an `id_<study>` column."""
+    studies = {c.header[3:] for c in table.columns if c.header.lower().startswith("id_")}
+
+    def marked(column: Column) -> Column:
+        study, colon, sample = column.header.partition(":")
+        if not colon or study not in studies:
+            return column
+        return replace(column, sample=column.header, facts={"study": study, "sample": sample})
+
+    return table.with_columns([marked(column) for column in table.columns])
+
+
+def annotated(table: Table) -> Table:
+    """Every column after `consensus_id` is a sample."""
+    first = table.keys.index("consensusid") + 1
+    samples = [replace(column, sample=column.header) for column in table.columns[first:]]
+    return table.with_columns(table.columns[:first] + samples)
+
+
+def xcms(table: Table) -> Table:
+    """Columns named after the sample classes count the samples in which a peak was found."""
+    total = table.find("npeaks")
+    if total is None:
+        return table
+    notation = find_notation(table)
+    peaks = parse_numbers(total, notation).values
+    columns = list(table.columns)
+    for at in range(columns.index(total) + 1, len(columns)):
+        counts = parse_numbers(columns[at], notation).values
+        if not np.all((counts >= 0) & (counts <= peaks) & (counts == np.round(counts))):
+            break
+        columns[at] = replace(columns[at], role="extra")
+    return table.with_columns(columns)
+
+
+def msdial(table: Table) -> Table:
+    """Only the row above the header tells the averages of classes from the samples."""
+    types = {column.facts.get("sample_type", "NA").lower() for column in table.columns}
+    columns = []
+    for column in table.columns:
+        words = [word for word in column.facts.values() if word.lower() in ("average", "stdev")]
+        if words:
+            column = Column(f"{words[-1]} {column.header}", column.cells, role="extra")
+        elif types <= {"sample", "na"}:
+            # MS-DIAL calls everything a sample until told otherwise, so let the names decide.
+            facts = {name: fact for name, fact in column.facts.items() if name != "sample_type"}
+            column = replace(column, facts=facts)
+        columns.append(column)
+    return table.with_columns(columns)
+
+
+def progenesis(table: Table) -> Table:
+    """The first row marks where blocks of abundances start, and the second where groups do."""
+    headers = [column.header for column in table.columns]
+    above = [[*row, *[""] * len(headers)][: len(headers)] for row in table.above]
+    for row, groups in zip(above, [*above[1:], [""] * len(headers)], strict=False):
+        starts = {
+            at: "Raw" if found[1] == "raw" else "Normalised"
+            for at, cell in enumerate(row)
+            if (found := re.fullmatch("(normali[sz]ed|raw)abundances?", header_key(cell)))
+        }
+        if starts:
+            return table.with_columns(_progenesis_blocks(table.columns, starts, groups))
+    repeated = [at for at, header in enumerate(headers) if header and header in headers[:at]]
+    if not repeated:
+        return table
+    starts = {headers.index(headers[repeated[0]]): "Normalised", repeated[0]: "Raw"}
+    return table.with_columns(_progenesis_blocks(table.columns, starts, [""] * len(headers)))
+
+
+def _progenesis_blocks(
+    original: list[Column], starts: dict[int, str], groups: list[str]
+) -> list[Column]:
+    first, *later = starts
+    ends = (
+        at
+        for at in range(first, len(original))
+        if header_key(groups[at]) == "tags"
+        or re.fullmatch("accepted.*|adducts|formula|score|compoundlink", original[at].key)
+    )
+    width = (later[0] if later else next(ends, len(original))) - first
+    used = "Normalised" if "Normalised" in starts.values() else "Raw"
+    columns = list(original)
+    for start, block in starts.items():
+        group = ""
+        for at, column in enumerate(original[start : start + width], start):
+            group = groups[at] or group
+            name = column.header if block == used else None
+            columns[at] = Column(f"{block} abundance: {column.header}", column.cells, name)
+            columns[at] = columns[at].with_fact("class", group)
+    return columns
+
+
+def compound_discoverer(table: Table) -> Table:
+    """Rows of nested tables are those whose kinds of cell differ from the first compound's."""
+    rt = table.find("rtmin")
+    if rt is None or len(table.rows) == 0:
+        return table
+    text = pd.concat([table.text(column) for column in table.columns[:60]], axis=1)
+    kinds = text.map(_cell_kind).to_numpy()
+    is_header = (kinds == "text").sum(axis=1) >= np.maximum(3, (kinds != "").sum(axis=1))
+    if not is_header.any():
+        return table
+    kinds[:, [key in ("name", "tags") for key in table.keys[:60]]] = ""
+    differs = ((kinds != kinds[0]) & (kinds != "") & (kinds[0] != "")).any(axis=1)
+    nested = is_header | np.roll(is_header, 1) | differs | table.text(rt).isna().to_numpy()
+    nested[: is_header.argmax()] = False
+    table.notes.append(f"Left out {nested.sum():,} rows of tables nested under the compounds.")
+    return table.keep_rows(~nested)
+
+
+def _cell_kind(cell: object) -> str:
+    if not isinstance(cell, str):
+        return ""
+    if looks_numeric(cell):
+        return "number"
+    return "flag" if cell.lower() in ("true", "false") else "text"
+
+
+def mzmine_modular(table: Table) -> Table:
+    """Each annotation module has its own column of names; a feature may be named by any."""
+    names = [
+        table.text(column)
+        for pattern in (
+            "manualannotationcompoundname",
+            "preferredannotationcompoundname",
+            "spectraldbmatchescompoundname",
+            "lipidannotationslipidannotations",
+            "compounddbidentitycompoundname",
+        )
+        if (column := table.find(pattern))
+    ]
+    if not names or table.find("name"):
+        return table
+    first = reduce(lambda best, other: best.where(best.notna(), other), names)
+    return table.with_columns([*table.columns, text_column("compound_name", first)])
+
+
+def maf(table: Table) -> Table:
+    """Submitters put adducts, or the retention time, under `modifications`."""
+    spare, rt, ids = table.find("modifications"), table.find("retentiontime"), table.find("id")
+    if ids is not None and (table.text(ids).isna().any() or not table.text(ids).is_unique):
+        table = _swapped(table, ids, replace(ids, header="id in the file"))
+    if spare is None or (text := table.text(spare).dropna()).empty:
+        return table
+    if text.map(adduct_polarity).count() > len(text) / 2 and not table.find("adduct"):
+        return _swapped(table, spare, replace(spare, role="adduct"))
+    if rt is not None and table.text(rt).count() == 0 and text.map(looks_numeric).all():
+        table.notes.append("retention_time is empty; took the times from 'modifications'.")
+        return _swapped(table, rt, replace(rt, cells=spare.cells))
+    return table
+
+
+def agilent(table: Table) -> Table:
+    """`Mass` is an m/z in tables made for GNPS, unless the formulas or ids show it is neutral."""
+    mass, formula, name = (
+        table.columns[table.keys.index(k)] for k in ("mass", "formula", "compoundname")
+    )
+    masses = parse_numbers(mass, find_notation(table)).values
+    formulas = table.text(formula).dropna()[:200]
+    agree = [abs(ion_mz(0, f"[M+{text}]+") - masses[at]) < 0.1 for at, text in formulas.items()]
+    neutral = sum(agree) > len(agree) / 2 or any("@" in text for text in table.text(name).dropna())
+    if table.find("mz") or neutral:
+        return _swapped(table, mass, replace(mass, role="neutral_mass"))
+    table.notes.append("Took 'Mass' for an m/z; if it is neutral, give --neutral-mass-column Mass.")
+    return _swapped(table, mass, replace(mass, role="mz"))

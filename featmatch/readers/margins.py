@@ -1,0 +1,79 @@
+"""Rows around the features that describe the columns: classes, batches, units and totals."""
+
+import re
+from dataclasses import replace
+
+import numpy as np
+
+from featmatch.readers.headers import (
+    FEATURE_HEADERS,
+    header_key,
+    sample_role,
+    stated_unit,
+)
+from featmatch.readers.notation import MISSING_WORDS, NOT_DETECTED, looks_numeric
+from featmatch.readers.table import Table
+
+_TOTAL = re.compile("(grand)?totals?|sum|mean|average|median")
+
+
+def _with_facts(table: Table, name: str, cells: list[str], first: int) -> Table:
+    cells = [*[""] * first, *cells[first:], *[""] * len(table.columns)]
+    return table.with_columns([c.with_fact(name, cells[at]) for at, c in enumerate(table.columns)])
+
+
+def read_rows_above(table: Table) -> Table:
+    """Give each column what labelled rows above the header say of it."""
+    for row in table.above:
+        start = next((at for at, cell in enumerate(row) if cell), None)
+        if start is not None and (role := sample_role(row[start])):
+            table = _with_facts(table, role, list(row), start + 1)
+    return table
+
+
+def read_rows_below(table: Table) -> Table:
+    """Take out the rows of sample information or units below the header, and a row of totals."""
+    mz = table.find(*FEATURE_HEADERS["mz"])
+    keep = np.ones(len(table.rows), dtype=bool)
+    for position in range(min(len(keep) - 1, 20)):
+        row = table.row(position)
+        if mz is not None and looks_numeric(row[table.columns.index(mz)]):
+            break
+        label = next((cell for cell in row if cell), "")
+        if units := _units(table, row):
+            table = units
+        elif role := sample_role(label) or _unnamed_fact(table, row):
+            table = _with_facts(table, role, row, row.index(label) + 1 if sample_role(label) else 1)
+        else:
+            break
+        keep[position] = False
+    if len(keep) > 2 and _is_total(table.row(len(keep) - 1)):
+        table.notes.append(f"Left out the totals in row {table.rows[-1]}.")
+        keep[-1] = False
+    return table.keep_rows(keep)
+
+
+def _units(table: Table, row: list[str]) -> Table | None:
+    rt = table.find(*FEATURE_HEADERS["rt"])
+    unit = stated_unit(row[table.columns.index(rt)]) if rt else None
+    if unit is None or any(map(looks_numeric, row)):
+        return None
+    return table.with_columns(
+        [replace(c, facts={"unit": unit}) if c is rt else c for c in table.columns]
+    )
+
+
+def _unnamed_fact(table: Table, row: list[str]) -> str | None:
+    """Name a row that has words, and no number, in most of the columns that go on with numbers."""
+    later = table.row(min(len(table.rows) - 1, 20))
+    cells = [cell for cell, below in zip(row, later, strict=True) if looks_numeric(below)]
+    words = [cell for cell in cells if cell.lower() not in MISSING_WORDS | NOT_DETECTED]
+    if len(words) <= max(1, len(cells) / 2) or any(map(looks_numeric, words)):
+        return None
+    has_class = any("class" in column.facts for column in table.columns)
+    return (row[0] or "group") if has_class else "class"
+
+
+def _is_total(row: list[str]) -> bool:
+    words = [cell for cell in row if cell and not looks_numeric(cell)]
+    return len(words) == 1 and bool(_TOTAL.fullmatch(header_key(words[0])))

@@ -1,0 +1,40 @@
+"""Consensus tables of OpenMS TextExporter."""
+
+import re
+from collections import Counter
+from dataclasses import replace
+
+from featmatch.errors import InputError
+from featmatch.readers.headers import file_name
+from featmatch.readers.producers import Producer
+from featmatch.readers.records import Records
+from featmatch.readers.table import Table
+
+SIGNATURE = re.compile(rb'^"?#CONSENSUS"?([\t,; ])"?rt_cf', re.M | re.I)
+OPENMS = Producer(
+    "OpenMS TextExporter",
+    columns={"id": ("id",), "mz": ("mzcf",), "rt": ("rtcf",)},
+    rt_unit="seconds",
+    per_sample=r"(rt|mz|intensity|charge|width|quality)_\d+",
+    marks_samples=True,
+)
+
+
+def read_openms(source: str, data: bytes, delimiter: str) -> tuple[Table, Producer]:
+    records = Records(source, data, delimiter)
+    table = records.table("#CONSENSUS", "CONSENSUS")
+    if table is None:
+        raise InputError(f"{source}: the #CONSENSUS line is damaged. Export the table again.")
+    locations = {row[0]: row[1] for row in records.rows("MAP") if len(row) > 1 and row[1]}
+    counts = Counter(map(file_name, locations.values()))
+    names = {
+        key: file_name(place) if counts[file_name(place)] == 1 else f"{place} ({key})"
+        for key, place in locations.items()
+    }
+    columns = [
+        replace(column, sample=names.get(found[1], column.header))
+        if (found := re.fullmatch(r"intensity(\d+)", column.key))
+        else column
+        for column in table.columns
+    ]
+    return table.with_columns(columns), OPENMS

@@ -1,0 +1,125 @@
+"""Metabolomics Workbench: mwTab files, and the tables of untargeted results that they describe."""
+
+import re
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+from featmatch.errors import InputError
+from featmatch.readers import files
+from featmatch.readers.headers import header_key, stated_unit
+from featmatch.readers.identifications import polarity_from_word
+from featmatch.readers.producers import Producer
+from featmatch.readers.records import Records, block_table, cells_of
+from featmatch.readers.table import Column, Table, text_column
+
+SIGNATURE = re.compile(rb'\s*"?#METABOLOMICS WORKBENCH', re.I)
+WORKBENCH = Producer(
+    "Metabolomics Workbench",
+    columns={
+        "mz": ("moverzquant|quanti(fi|tat)edmz|mz|moverz|masstocharge",),
+        "rt": ("rt|retentiontimes?(min|minutes|s|sec|seconds)?|rtmin", "retentionindex|ri"),
+    },
+    marks_samples=True,
+)
+
+
+def _block(source: str, data: bytes, name: str) -> Table | None:
+    lines = data.splitlines()
+    marks = [line.strip(b'\t "').upper() for line in (line[:200] for line in lines)]
+    if (start := f"{name}_START".encode()) not in marks:
+        return None
+    first = marks.index(start) + 1
+    if (end := f"{name}_END".encode()) not in marks[first + 1 :]:
+        raise InputError(
+            f"{source}, row {first}: the block is empty or has no {name}_END, so the file may be "
+            f"truncated. Download it again."
+        )
+    body = {at + 1: lines[at] for at in range(first + 1, marks.index(end, first + 1))}
+    return block_table(source, cells_of(source, first + 1, lines[first]), body)
+
+
+def read_mwtab(source: str, data: bytes) -> tuple[Table, Producer]:
+    records = Records(source, data, "\t")
+    table = _block(source, data, "MS_METABOLITE_DATA")
+    if table is None or len(table.rows) == 0:
+        results = records.rows("MS:MS_RESULTS_FILE")
+        remedy = (
+            f"Give {results[0][0]}, with this file beside it." if results else "Give an MS study."
+        )
+        raise InputError(f"{source}: this mwTab file holds no features. {remedy}")
+    names = table.text(table.columns[0]).fillna("")
+    table = table.keep_rows((names.str.lower() != "factors").to_numpy())
+    names = table.text(table.columns[0]).fillna("")
+    # The same compound can be listed more than once.
+    repeat = names.groupby(names).cumcount()
+    ids = names.where(repeat == 0, names + " (" + (repeat + 1).astype(str) + ")")
+    columns = [text_column("id", ids), text_column("name", names)]
+    metabolites = _block(source, data, "METABOLITES")
+    if metabolites is not None:
+        columns += _aligned(metabolites, names)
+    samples = [replace(column, sample=column.header) for column in table.columns[1:]]
+    return _described(table.with_columns(columns + samples), records), WORKBENCH
+
+
+def _aligned(metabolites: Table, names: pd.Series) -> list[Column]:
+    """Put the METABOLITES block in the order of the data, whose names may be punctuated anew."""
+    own = metabolites.text(metabolites.columns[0]).fillna("")
+    positions = np.full(len(names), -1)
+    for spelling in (header_key, str):
+        ours, theirs = (text.map(spelling) for text in (names, own))
+        labels = [pd.MultiIndex.from_arrays([x, x.groupby(x).cumcount()]) for x in (ours, theirs)]
+        found = labels[1].get_indexer(labels[0])
+        positions = np.where(found >= 0, found, positions)
+    rows = [int(at) if at >= 0 else None for at in positions]
+    return [
+        text_column(column.header, [None if at is None else cells[at] for at in rows])
+        for column in metabolites.columns[1:]
+        if (cells := column.cells.to_pylist())
+    ]
+
+
+def _described(table: Table, records: Records) -> Table:
+    """Add the ion mode and the samples' factors."""
+    factors = {row[1]: row[2] for row in records.rows("SUBJECT_SAMPLE_FACTORS") if len(row) > 2}
+    columns = [_with_factors(c, factors.get(c.sample or "", "")) for c in table.columns]
+    modes = records.rows("MS:ION_MODE")
+    if modes and (polarity := polarity_from_word(modes[0][0])) and not table.find("polarity"):
+        columns.append(text_column("polarity", [polarity] * len(table.rows)))
+    return table.with_columns(columns)
+
+
+def _with_factors(column: Column, factors: str) -> Column:
+    column = column.with_fact("class", factors)
+    for factor in factors.split("|"):
+        name, _, level = factor.partition(":")
+        column = column.with_fact(name.strip(), level.strip())
+    return column
+
+
+def results_companion(path: Path) -> Path | None:
+    """Find the mwTab file that describes a table of results."""
+    analysis = re.search(r"AN\d{6}", path.name, re.I)
+    if analysis is None or "results" not in path.name.lower():
+        return None
+    for file in sorted(path.parent.iterdir()):
+        if analysis[0].lower() in file.name.lower() and file != path and file.is_file():
+            with file.open("rb") as opened:
+                if b"#METABOLOMICS WORKBENCH" in opened.read(100):
+                    return file
+    return None
+
+
+def describe_results(table: Table, companion: Path) -> tuple[Table, Producer]:
+    """Apply what an mwTab file says about the masses, times and samples of its results."""
+    records = Records(str(companion), files.read_utf8(companion), "\t")
+    line = " ".join(cell for row in records.rows("MS:MS_RESULTS_FILE") for cell in row)
+    ids, *others = table.columns
+    if masses := re.search(r"Has m/z: *(yes|neutral)", line, re.I):
+        ids = replace(ids, header="mz_rt" if masses[1].lower() == "yes" else "mass_rt", role="id")
+    unit = re.search(r"RT units: *(\w+)", line, re.I)
+    samples = [replace(column, sample=column.header) for column in others]
+    producer = replace(WORKBENCH, rt_unit=stated_unit(unit[1]) if unit else None)
+    return _described(table.with_columns([ids, *samples]), records), producer
