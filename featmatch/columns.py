@@ -1,0 +1,57 @@
+"""Column types that every file format can hold."""
+
+from collections.abc import Iterable
+
+import numpy as np
+import pandas as pd
+
+
+def as_text(column: pd.Series) -> pd.Series:
+    """Python strings, with NaN where a value is missing.
+
+    >>> as_text(pd.Series([1.0, None, 2.5])).tolist()
+    ['1', nan, '2.5']
+    """
+    values = column.astype(object)
+    if pd.api.types.infer_dtype(values) != "string":
+        values = values.map(_text, na_action="ignore").astype(object)
+    return values.where(column.notna(), np.nan)
+
+
+def _text(value: object) -> str:
+    # A column of whole numbers turns to floats as soon as it has a gap.
+    return str(int(value)) if isinstance(value, float) and value.is_integer() else str(value)
+
+
+def as_flag(column: pd.Series) -> pd.Series:
+    """Booleans from booleans or their text. A missing value is false."""
+    return as_text(column).isin(["True", "true", "TRUE", "1"])
+
+
+def as_number(column: pd.Series) -> pd.Series:
+    """Floats from numbers or their text."""
+    return pd.to_numeric(column.astype(object), errors="coerce").astype(float)
+
+
+def plain(table: pd.DataFrame) -> pd.DataFrame:
+    """The table with text for headers, and each column as booleans, numbers or text."""
+    columns = {str(name): _plain(column) for name, column in table.items()}
+    return pd.DataFrame(columns, index=table.index)
+
+
+def _plain(column: pd.Series) -> pd.Series:
+    if isinstance(column.dtype, np.dtype) and column.dtype.kind in "biuf":
+        return column
+    kind = pd.api.types.infer_dtype(column.dropna().astype(object))
+    if kind in ("integer", "floating", "mixed-integer-float"):
+        return as_number(column)
+    return column.astype(bool) if kind == "boolean" and column.notna().all() else as_text(column)
+
+
+def listed(rows: Iterable[int], labels: Iterable[str], size: int) -> pd.Series:
+    """A column of `size` rows, each with its labels joined by " | ", or missing."""
+    by_row: dict[int, dict[str, None]] = {}
+    for row, label in zip(rows, labels, strict=True):
+        by_row.setdefault(int(row), {})[label] = None
+    joined = {row: " | ".join(found) for row, found in by_row.items()}
+    return pd.Series(joined, dtype=object).reindex(range(size))

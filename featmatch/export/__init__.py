@@ -1,0 +1,1 @@
+"""Write results as files, and restore a result from them."""

@@ -1,0 +1,64 @@
+"""The files that hold the merged study."""
+
+from collections.abc import Collection, Mapping
+from pathlib import Path
+
+import pandas as pd
+from anndata import AnnData
+
+from featmatch.export.metaboanalyst import write_metaboanalyst
+from featmatch.export.mztab import require_mztab_content, write_mztab
+from featmatch.export.tables import write_csv, write_feature_csv, write_feature_parquet
+from featmatch.export.workbook import require_workbook_size, write_workbook
+from featmatch.settings import require_choice
+
+ALWAYS = ("merged.csv", "merged_samples.csv", "merged.h5ad")
+EXPORTS = {
+    "harmonised": ("merged_harmonised.csv",),
+    "parquet": ("merged.parquet",),
+    "xlsx": ("merged.xlsx",),
+    "metaboanalyst": ("merged_metaboanalyst.csv", "merged_metaboanalyst_key.csv"),
+    "mztab": ("merged.mzTab",),
+}
+
+
+def merged_files(exports: Collection[str]) -> list[str]:
+    for export in exports:
+        require_choice("--export", export, tuple(EXPORTS))
+    return [*ALWAYS, *(name for export in exports for name in EXPORTS[export])]
+
+
+def require_exportable(
+    studies: Mapping[str, AnnData], exports: Collection[str], fewest_features: int
+) -> None:
+    """Refuse before matching what can already be seen not to fit an export."""
+    n_samples = sum(study.n_obs for study in studies.values())
+    if "xlsx" in exports:
+        require_workbook_size(n_samples, fewest_features)
+    if "mztab" in exports and fewest_features:
+        require_mztab_content(n_samples, pd.concat([s.var["mz"] for s in studies.values()]))
+
+
+def write_merged(merged: AnnData, folder: Path, exports: Collection[str]) -> None:
+    features, samples = merged.var.reset_index(names="id"), list(merged.obs_names)
+    paths = {export: [folder / name for name in EXPORTS[export]] for export in exports}
+    # The two formats that can refuse a table go first.
+    if "xlsx" in paths:
+        write_workbook(merged, *paths["xlsx"])
+    if "mztab" in paths:
+        write_mztab(merged, *paths["mztab"])
+    if "metaboanalyst" in paths:
+        write_metaboanalyst(merged, *paths["metaboanalyst"])
+    if "parquet" in paths:
+        write_feature_parquet(features, samples, merged.X, *paths["parquet"])
+    if "harmonised" in paths:
+        write_feature_csv(features, samples, merged.layers["harmonised"], *paths["harmonised"])
+    write_study(merged, folder / "merged.csv")
+    merged.write_h5ad(folder / "merged.h5ad")
+
+
+def write_study(study: AnnData, path: Path) -> None:
+    """Write a study's features and values, and its sample metadata in `<stem>_samples.csv`."""
+    write_feature_csv(study.var.reset_index(names="id"), list(study.obs_names), study.X, path)
+    samples = study.obs.rename(columns={"id": "id_original"}).reset_index(names="id")
+    write_csv(samples, path.with_name(f"{path.stem}_samples.csv"))

@@ -1,0 +1,1 @@
+"""Turn matched pairs into consensus features, and pool the studies' samples over them."""

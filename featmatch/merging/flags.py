@@ -1,0 +1,73 @@
+"""Consensus features that deserve a look before they go into statistics."""
+
+from collections.abc import Mapping
+
+import numpy as np
+import pandas as pd
+from anndata import AnnData
+from numpy.typing import NDArray
+
+from featmatch.matching.outcome import PairMatch
+from featmatch.merging.coordinates import Pairs
+from featmatch.merging.members import Numbering
+from featmatch.merging.sources import Source
+
+# A feature is "as high" in the blanks unless the samples' mean is at least this many times theirs.
+MIN_SAMPLE_TO_BLANK = 2.0
+# A peak is this close to its expected place, in robust standard deviations of the matched pairs.
+_NEARBY_SCALES = 4.0
+# However good the alignment, the parts of a split peak lie up to this share of the run apart.
+_PEAK_WIDTH = 0.01
+
+
+def split_peaks(
+    studies: Mapping[str, AnnData], pairs: Pairs, members: pd.DataFrame
+) -> NDArray[np.intp]:
+    """Pairs of consensus rows that are one peak in one study and two in another."""
+    numbering, row = Numbering(studies), members["row"].to_numpy()
+    found = [np.empty((0, 2), dtype=np.intp)]
+    for (a, b), pair in pairs.items():
+        near = _nearby(pair)
+        in_a, in_b = numbering.of(a, near["id_a"]), numbering.of(b, near["id_b"])
+        for study, whole, part in ((a, in_a, in_b), (b, in_b, in_a)):
+            has_study = np.zeros(len(row), dtype=bool)
+            has_study[row[numbering.span(study)]] = True
+            # A peak that has, or could have, a partner of its own is no part of another.
+            is_free = (row[part] == row[whole]) | ~has_study[row[part]]
+            whole, part = whole[is_free], part[is_free]
+            is_alone = np.bincount(part)[part] == 1
+            whole, part = whole[is_alone], part[is_alone]
+            is_split = (np.bincount(whole)[whole] > 1) & (row[part] != row[whole])
+            found.append(np.column_stack([row[whole[is_split]], row[part[is_split]]]))
+    both_ways = np.concatenate(found)
+    return np.unique(np.concatenate([both_ways, both_ways[:, ::-1]]), axis=0)
+
+
+def _nearby(pair: PairMatch) -> pd.DataFrame:
+    """The candidates that lie where a match would, in m/z and in retention time."""
+    table, calibration = pair.candidates, pair.summary["mz_calibration"]
+    drift = pair.summary["rt_drift"]
+    if not (calibration and drift and pair.summary["n_matches"]):
+        return table.iloc[:0]
+    mz_scale = np.interp(table["mz_a"], calibration["mz_a"], calibration["scale"])
+    rt_scale = np.interp(table["rt_a"], drift["rt_a"], drift["scale"])
+    rt_window = np.maximum(_NEARBY_SCALES * rt_scale, _PEAK_WIDTH * np.ptp(drift["rt_b"]))
+    is_near = (table["mz_residual_ppm"].abs() <= _NEARBY_SCALES * mz_scale) & (
+        table["rt_residual"].abs() <= rt_window
+    )
+    return table.loc[is_near | table["accepted"], ["id_a", "id_b"]]
+
+
+def high_in_blanks(source: Source) -> NDArray[np.bool_]:
+    """Mark the source's features whose mean in the blanks is over half that in the samples."""
+    is_blank = (source.study.obs["sample_type"] == "blank").to_numpy()[source.rows] & ~source.real
+    high = np.zeros(len(source.columns), dtype=bool)
+    for block in source.blocks() if is_blank.any() else ():
+        if source.scale == "raw":
+            amounts = np.nan_to_num(source.values(block)).clip(min=0)
+        else:
+            logs = source.logs(block)
+            amounts = np.nan_to_num(np.exp(logs - np.fmax.reduce(logs, axis=0)))
+        blank, sample = amounts[is_blank].mean(axis=0), amounts[source.real].mean(axis=0)
+        high[block] = sample < MIN_SAMPLE_TO_BLANK * blank
+    return high
