@@ -12,10 +12,12 @@ def as_text(column: pd.Series) -> pd.Series:
     >>> as_text(pd.Series([1.0, None, 2.5])).tolist()
     ['1', nan, '2.5']
     """
-    values = column.astype(object)
-    if pd.api.types.infer_dtype(values) != "string":
-        values = values.map(_text, na_action="ignore").astype(object)
-    return values.where(column.notna(), np.nan)
+    values = column.to_numpy(dtype=object, copy=True)
+    present = pd.notna(values)
+    if pd.api.types.infer_dtype(values[present]) != "string":
+        values[present] = [_text(value) for value in values[present]]
+    values[~present] = np.nan
+    return pd.Series(values, index=column.index, name=column.name, dtype=object)
 
 
 def _text(value: object) -> str:
@@ -42,7 +44,8 @@ def plain(table: pd.DataFrame) -> pd.DataFrame:
 def _plain(column: pd.Series) -> pd.Series:
     if isinstance(column.dtype, np.dtype) and column.dtype.kind in "biuf":
         return column
-    kind = pd.api.types.infer_dtype(column.dropna().astype(object))
+    values = column.to_numpy(dtype=object)
+    kind = pd.api.types.infer_dtype(values[pd.notna(values)])
     if kind in ("integer", "floating", "mixed-integer-float"):
         return as_number(column)
     return column.astype(bool) if kind == "boolean" and column.notna().all() else as_text(column)

@@ -5,6 +5,11 @@ from typing import Annotated
 import typer
 
 from featmatch import __version__
+from featmatch.cli.associate import associate
+from featmatch.cli.inspect import inspect
+from featmatch.cli.match import match
+from featmatch.cli.plan import plan
+from featmatch.cli.simulate import simulate
 
 app = typer.Typer(
     add_completion=False,
@@ -29,3 +34,10 @@ def featmatch(
     ] = False,
 ) -> None:
     """Match features between untargeted LC-MS studies, with a confidence for every match."""
+
+
+app.command()(match)
+app.command()(inspect)
+app.command()(simulate)
+app.command()(associate)
+app.command()(plan)

@@ -1,0 +1,93 @@
+"""What `featmatch match` says when it has finished."""
+
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+from typing import Any
+
+from featmatch.cli.terminal import say
+
+Record = Mapping[str, Any]
+_MOST_PAIRS_SHOWN = 6
+_MOST_WARNINGS_SHOWN = 12
+_TO_REVIEW = {
+    "n_name_conflicts": "features whose names conflict (annotation_conflicts.csv)",
+    "n_mass_mismatches": "transferred formulas that miss the m/z (column mass_check)",
+    "n_overruled_matches": "matches overruled by other studies (no consensus_id in matches.csv)",
+    "n_split_peaks": "features in a peak that one study splits (column split_peak)",
+    "n_high_in_blanks": "features as high in the blanks (column high_in_blanks)",
+    "n_repeated_specimens": "samples that repeat another study's specimen (merged_samples.csv)",
+}
+
+
+def print_summary(run: Record, folder: Path, *, quiet: bool) -> None:
+    if not quiet:
+        for study in run["studies"]:
+            say("\n  ".join(_study(study)))
+        say("\n".join(["", *_matching(run), "", *_outcome(run, folder)]))
+    for warning in run["warnings"][:_MOST_WARNINGS_SHOWN]:
+        say(f"Warning: {warning}", err=True)
+    if (more := len(run["warnings"]) - _MOST_WARNINGS_SHOWN) > 0:
+        say(f"Warning: {more} more are in {folder / 'run.json'}.", err=True)
+
+
+def _study(study: Record) -> Iterator[str]:
+    reading, preprocessing = study["reading"], study["preprocessing"]
+    yield (
+        f"{study['name']}: {study['n_features']:,} features ({study['n_named']:,} named), "
+        f"{study['n_samples']:,} injections"
+    )
+    found = [f"Read as {reading['format']}"]
+    if reading.get("orientation"):
+        found.append(reading["orientation"].replace("-", " "))
+    if reading.get("rt_unit", "none") != "none":
+        found.append(f"RT in {reading['rt_unit']}")
+    if study["n_samples"]:
+        found += [f"{preprocessing['scale']} values", f"zeros {preprocessing['zeros']}"]
+    if preprocessing["dilution_removed"]:
+        found.append("dilution removed")
+    if preprocessing["adjusted_for"]:
+        found.append(f"adjusted for {', '.join(preprocessing['adjusted_for'])}")
+    yield "; ".join(found) + "."
+    yield from reading.get("notes", ())
+    yield from preprocessing["notes"]
+
+
+def _matching(run: Record) -> Iterator[str]:
+    yield run["verdict"]["text"]
+    if len(run["pairs"]) == 1:
+        (pair,) = run["pairs"]
+        if pair["route"] == "blind":
+            yield "  Matched without m/z, from the correlations."
+        if pair["mz_window"]:
+            yield f"  m/z window: {pair['mz_window']}."
+        used = [kind for kind, use in pair["evidence"].items() if use["used"]]
+        yield f"  Evidence used: {', '.join(used) or 'none'}."
+        for kind in ("rt", "level", "correlation"):
+            if kind not in used:
+                yield f"  Not used, {kind}: {pair['evidence'][kind]['reason']}"
+        if names := pair["name_agreement"]:
+            yield (
+                f"  Of {names['shared']:,} names in both studies, matched with the names hidden, "
+                f"{names['agree']:,} agree and {names['disagree']:,} disagree."
+            )
+    elif len(run["pairs"]) <= _MOST_PAIRS_SHOWN:
+        for pair in run["pairs"]:
+            yield f"  {pair['study_a']} and {pair['study_b']}: {pair['n_matches']:,} matches"
+    else:
+        counts = [pair["n_matches"] for pair in run["pairs"]]
+        yield f"  Each pair has {min(counts):,} to {max(counts):,} matches."
+
+
+def _outcome(run: Record, folder: Path) -> Iterator[str]:
+    outcome = run["outcome"]
+    yield (
+        f"Merged {outcome['n_merged_features']:,} features x {outcome['n_merged_samples']:,} "
+        f"injections, with m/z and RT on the scale of {run['scale_study']}."
+    )
+    yield f"  Features in more than one study: {outcome['n_shared_features']:,}"
+    yield f"  Names transferred, as putative: {outcome['n_names_transferred']:,}"
+    for key, text in _TO_REVIEW.items():
+        if outcome[key]:
+            yield f"  To review, {text}: {outcome[key]:,}"
+    start = "report.html" if "report.html" in run["files"] else "matches.csv and merged.csv"
+    yield f"Results are in {folder}; start with {start}."

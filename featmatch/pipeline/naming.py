@@ -1,0 +1,86 @@
+"""Names for the studies: their files' stems, made distinct."""
+
+import os
+import re
+from collections.abc import Collection, Sequence
+from pathlib import Path
+from string import ascii_lowercase
+from typing import Any
+
+from featmatch.errors import InputError
+
+# A name is part of file names, and of headers in which ":" separates it from the sample.
+_FORBIDDEN = re.compile(r'[\x00-\x1f\x7f\ud800-\udfff/\\:*?"<>|]')
+_MAX_LENGTH = 120
+
+
+def path_of(source: Any) -> Path | None:
+    """The file that a source is, or that it was read from."""
+    if isinstance(source, str | os.PathLike):
+        return Path(source).expanduser()
+    path = getattr(source, "uns", {}).get("featmatch", {}).get("reading", {}).get("path")
+    return Path(path) if path else None
+
+
+def study_names(sources: Sequence[Any], names: Sequence[str] | None = None) -> list[str]:
+    """Check the given names, or make some. Folders tell apart files that share a stem.
+
+    >>> study_names(["x/peaks.csv", "y/peaks.csv.gz", "b.csv", "b.h5ad"])
+    ['x_peaks', 'y_peaks', 'b_csv', 'b_h5ad']
+    """
+    if len(sources) < 2:
+        raise InputError(f"Matching needs at least two studies; got {len(sources)}.")
+    if names is not None:
+        return _checked([names] if isinstance(names, str) else list(names), len(sources))
+    choices = [_choices(path_of(source), place) for place, source in enumerate(sources)]
+    chosen = [options[0] for options in choices]
+    for stem in dict.fromkeys(name.casefold() for name in chosen):
+        rivals = [n for n, options in enumerate(choices) if options[0].casefold() == stem]
+        for attempt in zip(*(choices[n] for n in rivals), strict=False):
+            if len({name.casefold() for name in attempt}) == len(rivals):
+                for place, name in zip(rivals, attempt, strict=True):
+                    chosen[place] = name
+                break
+    distinct: list[str] = []
+    for name in chosen:
+        distinct.append(unused_name(name, distinct))
+    return distinct
+
+
+def unused_name(name: str, taken: Collection[str]) -> str:
+    """The name, numbered if need be."""
+    attempts = (name, *(f"{name}_{number}" for number in range(2, 2 * len(taken) + 3)))
+    return next(attempt for attempt in attempts if not any(_clash(attempt, t) for t in taken))
+
+
+def _clash(one: str, other: str) -> bool:
+    """Whether the two would share a file, `<name>.csv` or `<name>_samples.csv`, on any system."""
+    one, other = one.casefold(), other.casefold()
+    return one == other or one == f"{other}_samples" or other == f"{one}_samples"
+
+
+def _choices(path: Path | None, place: int) -> list[str]:
+    """Names for one source, from the plainest to the most particular."""
+    if path is None:
+        return [ascii_lowercase[place] if place < len(ascii_lowercase) else f"study{place + 1}"]
+    file = Path(re.sub(r"(?i)(?<=.)\.(gz|bz2|xz|zip)$", "", path.name))
+    folders = Path(os.path.normpath(path.absolute())).parts[-2:0:-1]
+    tags = [f"{folder}_{file.stem}" for folder in folders[:1]]
+    tags += [f"{file.stem}_{file.suffix[1:]}", *(f"{f}_{file.stem}" for f in folders[1:])]
+    return [_FORBIDDEN.sub("_", n).strip()[:_MAX_LENGTH] or "study" for n in (file.stem, *tags)]
+
+
+def _checked(names: list[str], count: int) -> list[str]:
+    if len(names) != count:
+        raise InputError(f"There are {count} studies but {len(names)} names. Give one for each.")
+    for place, name in enumerate(names):
+        is_text = isinstance(name, str) and 0 < len(name) <= _MAX_LENGTH
+        if not is_text or _FORBIDDEN.search(name) or name != name.strip():
+            raise InputError(
+                f"{name!r} cannot name a study. Use 1 to {_MAX_LENGTH} characters, without "
+                '/ \\ : * ? " < > | and without spaces at the ends.'
+            )
+        for other in names[:place]:
+            if _clash(name, other):
+                raise InputError(f"The study names {other!r} and {name!r} clash. Change one.")
+    return names

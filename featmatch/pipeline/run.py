@@ -1,0 +1,203 @@
+"""`featmatch.match`: from the user's sources and options to a result."""
+
+import sys
+from collections.abc import Mapping, Sequence
+from concurrent.futures import Executor
+from contextlib import AbstractContextManager, nullcontext
+from dataclasses import asdict
+from typing import Any
+
+from featmatch.errors import InputError
+from featmatch.merging.pooled import Join, MergeSettings
+from featmatch.pipeline.inputs import Input
+from featmatch.pipeline.job import Job, run_job
+from featmatch.pipeline.naming import study_names
+from featmatch.pipeline.options import (
+    PerStudy,
+    Words,
+    by_study,
+    mz_shifts,
+    preprocess_settings,
+    require_study,
+    words,
+)
+from featmatch.pipeline.workers import Workers
+from featmatch.progress import Progress, silent
+from featmatch.progress_display import shown_progress
+from featmatch.readers import ReadOptions
+from featmatch.result import MatchResult
+from featmatch.settings import MatchSettings, Scale, Zeros
+
+
+def match(
+    *studies: Any,
+    names: Sequence[str] | None = None,
+    reference: str | None = None,
+    min_confidence: float = MatchSettings.min_confidence,
+    fdr: float = MatchSettings.fdr,
+    mz_tolerance: str | None = None,
+    mz_shift: PerStudy[float] | None = None,
+    evidence: Words | None = None,
+    ignore_names: bool = False,
+    ignore_mz: bool = False,
+    anchors: Any = None,
+    decisions: Any = None,
+    read_options: Mapping[str, Any] | ReadOptions | None = None,
+    samples: Any = None,
+    scale: PerStudy[Scale] = "auto",
+    zeros: PerStudy[Zeros] = "auto",
+    remove_dilution: PerStudy[bool] = True,
+    use_all_injections: PerStudy[bool] = False,
+    adjust_for: PerStudy[Words | None] = None,
+    annotations: Mapping[str, Any] | None = None,
+    carry: Words = (),
+    join: Join = "outer",
+    min_studies: int | None = None,
+    protect: str | None = None,
+    export: Words = (),
+    jobs: int = 1,
+    scheduler: str | None = None,
+    executor: Executor | None = None,
+    progress: Progress | bool | None = None,
+) -> MatchResult:
+    """Find which features of two or more LC-MS studies are the same compound.
+
+    Parameters
+    ----------
+    *studies
+        Paths, DataFrames or AnnData objects; or one list of them, or one dict of them by name.
+        None is modified, and no `X` is copied.
+    names
+        The studies' names. By default their files' stems, and a, b, ... for tables in memory.
+    reference
+        Match each study with this one only, and not with every other.
+    min_confidence, fdr
+        A pair is accepted if its confidence is at least the first and its q-value at most the
+        second.
+    mz_tolerance
+        The half-width of the m/z window, such as "10ppm" or "0.01Da". By default it is learnt.
+    mz_shift
+        Da by which the second study's masses lie above the first's. With more studies, a dict of
+        how far the named studies lie above the rest.
+    evidence
+        The kinds to use, of "mz", "rt", "level", "correlation", "samples" and "anchors". By
+        default, all that turn out to carry signal.
+    ignore_names, ignore_mz
+        Use no shared names as anchors; match without m/z.
+    anchors, decisions
+        Tables (paths or DataFrames) with the columns `id_a` and `id_b`, and with more than two
+        studies `study_a` and `study_b`. Anchors are pairs that are probably right. Decisions have
+        a column `decision`, "force" or "reject", and are obeyed.
+    read_options
+        Keywords of `featmatch.read` for all studies, or a dict of them by study.
+    samples
+        A table of sample metadata, a list of such tables, or a dict of them by study.
+    scale, zeros, remove_dilution, use_all_injections, adjust_for
+        As for `featmatch.preprocess`: one value, or a dict of values by study.
+    annotations
+        A table of annotations for each study that has one, by study.
+    carry
+        Further feature columns that travel with a name.
+    join, min_studies
+        The merged table keeps every feature ("outer"), those in all studies ("inner"), or those
+        in at least `min_studies`.
+    protect
+        A column of sample metadata whose effect the harmonised values keep.
+    export
+        Further formats for `MatchResult.write`: "harmonised", "parquet", "xlsx", "metaboanalyst",
+        "mztab".
+    jobs, scheduler, executor
+        Run the pairs of studies in this many local processes, on the Dask cluster at this address,
+        or on this executor. The result is the same.
+    progress
+        Whether to show progress (by default only in a notebook), or a function to call with a
+        stage, the steps done and the total.
+
+    Examples
+    --------
+    >>> import featmatch
+    >>> result = featmatch.match(featmatch.simulate(n_features=200).studies)
+    >>> list(result.matches.columns[:5])
+    ['study_a', 'id_a', 'study_b', 'id_b', 'confidence']
+    >>> result.merge().n_obs
+    132
+    """
+    sources, names = _sources_and_names(studies, names)
+    if reference is not None:
+        require_study("--reference", reference, names)
+    reading = _read_options(read_options, names)
+    preprocessing = preprocess_settings(
+        names,
+        scale=scale,
+        zeros=zeros,
+        remove_dilution=remove_dilution,
+        use_all_injections=use_all_injections,
+        adjust_for=adjust_for,
+    )
+    sheets: dict[str, Any] = by_study("--samples", samples, names)
+    tables = _annotations(annotations, names)
+    kinds = None if evidence is None else words(evidence)
+    job = Job(
+        inputs=[
+            Input(n, source, reading[n], preprocessing[n], _listed(sheets.get(n)), tables.get(n))
+            for n, source in zip(names, sources, strict=True)
+        ],
+        reference=reference,
+        matching=MatchSettings(
+            min_confidence=min_confidence,
+            fdr=fdr,
+            mz_tolerance=mz_tolerance,
+            evidence=kinds,
+            ignore_names=ignore_names,
+            ignore_mz=ignore_mz,
+        ),
+        shifts=mz_shifts(mz_shift, names, reference),
+        anchors=anchors,
+        decisions=decisions,
+        carry=words(carry),
+        merging=MergeSettings(join, min_studies, protect),
+        exports=words(export),
+        workers=Workers(jobs, scheduler, executor),
+    )
+    with _listener(progress) as listener:
+        return run_job(job, listener)
+
+
+def _sources_and_names(
+    studies: Sequence[Any], names: Sequence[str] | None
+) -> tuple[Sequence[Any], list[str]]:
+    if len(studies) == 1 and isinstance(studies[0], Mapping):
+        studies, names = list(studies[0].values()), names or list(studies[0])
+    elif len(studies) == 1:
+        studies = _listed(studies[0])
+    return studies, study_names(studies, names)
+
+
+def _listed(given: Any) -> list[Any]:
+    return [] if given is None else list(given) if isinstance(given, list | tuple) else [given]
+
+
+def _annotations(given: Any, names: Sequence[str]) -> dict[str, Any]:
+    if given is not None and not isinstance(given, Mapping):
+        raise InputError(f"annotations must say whose they are, as in {{{names[0]!r}: table}}.")
+    return by_study("--annotations", given or {}, names)
+
+
+def _read_options(given: Any, names: Sequence[str]) -> dict[str, ReadOptions]:
+    known = asdict(ReadOptions())
+    if isinstance(given, Mapping) and all(key in known and key not in names for key in given):
+        given = ReadOptions(**given)
+    chosen: dict[str, Any] = by_study("read_options", given or ReadOptions(), names)
+    return {
+        name: options
+        if isinstance(options := chosen.get(name, {}), ReadOptions)
+        else ReadOptions(**options)
+        for name in names
+    }
+
+
+def _listener(progress: Progress | bool | None) -> AbstractContextManager[Progress]:
+    if callable(progress):
+        return nullcontext(progress)
+    is_shown = "ipykernel" in sys.modules if progress is None else progress
+    return shown_progress() if is_shown else nullcontext(silent)

@@ -1,0 +1,133 @@
+"""Match the pairs of studies: here, in local processes, or on a Dask cluster."""
+
+import multiprocessing
+import signal
+from collections.abc import Iterator, Mapping
+from concurrent.futures import BrokenExecutor, Executor, ProcessPoolExecutor, as_completed
+from contextlib import contextmanager
+from dataclasses import dataclass
+from typing import Any
+
+from anndata import AnnData
+from threadpoolctl import threadpool_limits
+
+from featmatch.errors import InputError
+from featmatch.matching import match_pair
+from featmatch.matching.outcome import PairMatch, UserPairs
+from featmatch.progress import Progress, silent
+from featmatch.settings import MatchSettings
+
+_CONNECT_SECONDS = 10
+
+
+@dataclass(frozen=True)
+class PairTask:
+    names: tuple[str, str]
+    settings: MatchSettings
+    user_pairs: UserPairs
+
+
+@dataclass(frozen=True)
+class Workers:
+    """Where the pairs run. With nothing set, they run one after another in this process."""
+
+    jobs: int = 1
+    scheduler: str | None = None
+    executor: Executor | None = None
+
+    def __post_init__(self) -> None:
+        if not isinstance(self.jobs, int) or self.jobs < 1:
+            raise InputError(f"--jobs must be a whole number, 1 or more; got {self.jobs!r}.")
+        if (self.jobs > 1) + (self.scheduler is not None) + (self.executor is not None) > 1:
+            raise InputError("Give only one of --jobs, --scheduler and an executor.")
+
+
+def match_pairs(
+    profiles: Mapping[str, AnnData], tasks: list[PairTask], workers: Workers, progress: Progress
+) -> dict[tuple[str, str], PairMatch]:
+    if len(tasks) == 1 and workers.scheduler is None and workers.executor is None:
+        (task,) = tasks
+        a, b = task.names
+        return {(a, b): _match(profiles[a], profiles[b], task, progress)}
+    with threadpool_limits(1), _started(workers, profiles, len(tasks), progress) as started:
+        executor, placed = started
+        calls = [(*(placed[name] for name in task.names), task) for task in tasks]
+        if executor is None:
+            results: list[PairMatch] = []
+            for call in calls:
+                progress("Matching pairs of studies", len(results), len(calls))
+                results.append(_match_among_many(*call))
+        else:
+            results = _run_all(executor, calls, progress)
+    return {task.names: result for task, result in zip(tasks, results, strict=True)}
+
+
+def _match(a: AnnData, b: AnnData, task: PairTask, progress: Progress = silent) -> PairMatch:
+    return match_pair(
+        a, b, task.settings, names=task.names, user_pairs=task.user_pairs, progress=progress
+    )
+
+
+def _match_among_many(a: AnnData, b: AnnData, task: PairTask) -> PairMatch:
+    # With one thread everywhere, sums are taken in the same order wherever a pair runs.
+    with threadpool_limits(1):
+        return _match(a, b, task)
+
+
+def _run_all(
+    executor: Executor, calls: list[tuple[Any, ...]], progress: Progress
+) -> list[PairMatch]:
+    futures = [executor.submit(_match_among_many, *call) for call in calls]
+    try:
+        progress("Matching pairs of studies", 0, len(calls))
+        for done, future in enumerate(as_completed(futures), 1):
+            future.result()
+            progress("Matching pairs of studies", done, len(calls))
+        return [future.result() for future in futures]
+    except BrokenExecutor as error:
+        raise InputError(
+            "A worker process died, perhaps for lack of memory: try fewer --jobs. A Python script "
+            'that sets jobs must call featmatch under `if __name__ == "__main__":`.'
+        ) from error
+    finally:
+        for future in futures:
+            future.cancel()
+
+
+@contextmanager
+def _started(
+    workers: Workers, profiles: Mapping[str, AnnData], n_tasks: int, progress: Progress
+) -> Iterator[tuple[Executor | None, Mapping[str, Any]]]:
+    """The executor, and what to pass to it for each study."""
+    if workers.scheduler is not None:
+        with _dask_client(workers.scheduler) as client:
+            progress("Waiting for a Dask worker", 0, None)
+            client.wait_for_workers(1)
+            # Each study crosses the network once, and not once for each of its pairs.
+            scattered = client.scatter(list(profiles.values()), hash=False)
+            yield client.get_executor(pure=False), dict(zip(profiles, scattered, strict=True))
+    elif workers.jobs > 1:
+        with ProcessPoolExecutor(
+            min(workers.jobs, n_tasks),
+            mp_context=multiprocessing.get_context("spawn"),
+            # Ctrl-C is for this process to handle.
+            initializer=signal.signal,
+            initargs=(signal.SIGINT, signal.SIG_IGN),
+        ) as pool:
+            yield pool, profiles
+    else:
+        yield workers.executor, profiles
+
+
+def _dask_client(address: str) -> Any:
+    try:
+        from distributed import Client
+    except ImportError as error:
+        raise InputError("--scheduler needs Dask: pip install 'featmatch[dask]'.") from error
+    try:
+        return Client(address, timeout=_CONNECT_SECONDS, set_as_default=False)
+    except (OSError, ValueError) as error:
+        raise InputError(
+            f"No Dask scheduler answers at {address} ({error}). Check that the cluster is running, "
+            "and give its address as tcp://HOST:PORT."
+        ) from error
