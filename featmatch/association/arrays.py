@@ -43,7 +43,7 @@ def checked_covariates(covariates: ArrayLike | None, n: int) -> NDArray[np.float
 def _numbers(values: ArrayLike, name: str) -> NDArray[np.floating]:
     is_single = getattr(values, "dtype", None) == np.float32
     try:
-        numbers = np.asarray(values, dtype=np.float32 if is_single else np.float64)
+        numbers: NDArray = np.asarray(values, dtype=np.float32 if is_single else np.float64)
     except (TypeError, ValueError) as error:
         raise InputError(
             f"{name} must be a regular array of numbers ({error}). Turn categories into columns of "

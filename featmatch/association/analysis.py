@@ -1,0 +1,165 @@
+"""From a study with repeated visits to what predicts its outcome, and how well."""
+
+from collections.abc import Sequence
+
+import numpy as np
+import pandas as pd
+from anndata import AnnData
+from numpy.typing import NDArray
+
+from featmatch.association.contrast import Classes
+from featmatch.association.covariates import sample_covariates, subject_covariates
+from featmatch.association.matrices import Measurements, along, principal_axes
+from featmatch.association.model import (
+    MatrixLogisticFit,
+    check_rank_and_penalty,
+    fit_matrix_logistic,
+)
+from featmatch.association.question import Question
+from featmatch.association.result import Association
+from featmatch.association.roster import Roster, draw_up_roster
+from featmatch.association.validation import cross_validate
+from featmatch.errors import InputError
+from featmatch.progress import Progress, silent
+from featmatch.readers import Source, read, with_sample_metadata
+from featmatch.settings import Scale, Zeros
+
+
+def associate(
+    study: Source,
+    *,
+    outcome: str,
+    subject: str,
+    time: str,
+    samples: Source | None = None,
+    case: Classes = None,
+    control: Classes = None,
+    covariates: str | Sequence[str] = (),
+    shared_subjects: bool | None = None,
+    bins: int | None = None,
+    rank: int | None = None,
+    penalty: float | None = None,
+    permutations: int = 99,
+    scale: Scale = "auto",
+    zeros: Zeros = "auto",
+    remove_dilution: bool = True,
+    remove_batches: bool = True,
+    seed: int = 0,
+    progress: Progress = silent,
+) -> Association:
+    """Find the features, and the times, that predict a two-class outcome from repeated visits.
+
+    Parameters
+    ----------
+    study
+        A merged or single study: an AnnData with its values as read in `X`, or anything else
+        that `featmatch.read` takes. Where `obs` has `study`, each is scaled on its own, and
+        cases are compared only with controls of their own study.
+    outcome, subject, time
+        Columns of `obs`. Times are numbers, ISO dates or labels such as "V1".
+    samples
+        A table of further columns, by sample name.
+    case, control
+        The classes on each side. A side not given takes the rest; two classes need neither.
+    covariates
+        Columns to adjust for, such as age. The AUC counts only what the features add to them.
+    shared_subjects
+        Whether an id found in several studies is one person. Needed only if there are such ids.
+    bins
+        The number of time points, up to 50. By default, regular visits keep their own times, and
+        irregular ones get as many bins as the median subject has visits.
+    rank, penalty
+        As in `fit_matrix_logistic`; chosen inside each fold where not given.
+    permutations
+        How often the analysis is repeated with shuffled outcomes. The least p-value is
+        `1 / (permutations + 1)`.
+    scale, zeros, remove_dilution
+        As in `featmatch.preprocess`.
+    remove_batches
+        Remove the effects of `obs["batch"]`, if there is one.
+    seed
+        Decides the folds and permutations.
+
+    Raises
+    ------
+    InputError
+        For one class, an outcome that changes within a subject, fewer than 5 cases or controls,
+        or over 200 million values in the matrices.
+    """
+    names = [covariates] if isinstance(covariates, str) else covariates
+    question = Question(
+        outcome=outcome,
+        subject=subject,
+        time=time,
+        case=case,
+        control=control,
+        covariates=tuple(name for name in dict.fromkeys(names) if name != "study"),
+        shared_subjects=shared_subjects,
+        bins=bins,
+        rank=rank,
+        penalty=penalty,
+        permutations=permutations,
+        scale=scale,
+        zeros=zeros,
+        remove_dilution=remove_dilution,
+        remove_batches=remove_batches,
+        seed=seed,
+    )
+    data = read(study)
+    if data.n_obs == 0:
+        raise InputError("The study has no samples. Give a feature table with its intensities.")
+    data = data if samples is None else with_sample_metadata(data, samples)
+    roster = draw_up_roster(data, question)
+    check_rank_and_penalty(rank, penalty, min(data.n_vars, len(roster.time_points.labels)))
+    by_sample = sample_covariates(data.obs, question.covariates, roster)
+    by_subject = subject_covariates(by_sample, roster)
+    measurements = Measurements.gather(data, roster, by_sample, question)
+
+    is_case = roster.members["case"].to_numpy(dtype=bool)
+    strata = pd.factorize(roster.members["study"])[0]
+    validation = cross_validate(measurements, is_case, strata, by_subject, question, progress)
+
+    progress("Fitting all subjects", 0, None)
+    matrices = measurements.matrices(np.ones(len(is_case), dtype=bool))
+    axes = principal_axes(matrices)
+    rank = None if rank is None else min(rank, axes.shape[1])
+    fit = fit_matrix_logistic(
+        along(matrices, axes), is_case, rank=rank, penalty=penalty, covariates=by_subject, seed=seed
+    )
+    used = np.asarray(matrices.any(axis=(0, 1)))
+    notes = roster.notes + measurements.notes
+    if not used.all():
+        notes.append(f"Features left out as constant or over 80% missing: {(~used).sum():,}.")
+    held_out = validation.held_out.set_axis(roster.members.index).astype({"fold": "Int64"})
+    return Association(
+        auc=validation.auc,
+        flattened_auc=validation.flattened_auc,
+        null_auc=validation.null_auc,
+        rank=fit.rank,
+        penalty=fit.penalty,
+        loadings=_loadings(data, axes @ fit.row_factors * used[:, None], fit.singular_values),
+        time_profiles=_time_profiles(roster, fit),
+        subjects=roster.subjects.join(held_out).reset_index(drop=True),
+        cases=roster.contrast.cases,
+        controls=roster.contrast.controls,
+        notes=notes,
+        question=question,
+    )
+
+
+def _loadings(study: AnnData, factors: NDArray, strengths: NDArray) -> pd.DataFrame:
+    described = [name for name in ("name", "name_source", "mz", "rt") if name in study.var]
+    table = study.var[described].rename_axis("id").reset_index()
+    table["importance"] = np.linalg.norm(factors * strengths, axis=1)
+    table[[f"loading_{k + 1}" for k in range(len(strengths))]] = factors + 0.0
+    return table.sort_values("importance", ascending=False, kind="stable", ignore_index=True)
+
+
+def _time_profiles(roster: Roster, fit: MatrixLogisticFit) -> pd.DataFrame:
+    points = roster.time_points
+    table = pd.DataFrame({"time_point": points.labels})
+    table["time"] = np.nan if points.times is None else points.times
+    table["subjects_seen"] = roster.samples.groupby("point")["member"].nunique()
+    table["subjects_seen"] = table["subjects_seen"].fillna(0).astype(int)
+    table[[f"profile_{k + 1}" for k in range(fit.rank)]] = fit.column_factors * fit.singular_values
+    return table

@@ -1,0 +1,41 @@
+"""Read the columns that describe the samples."""
+
+from collections.abc import Iterable
+
+import numpy as np
+import pandas as pd
+
+from featmatch.columns import as_text
+from featmatch.errors import InputError
+
+
+def sample_column(obs: pd.DataFrame, name: str, option: str) -> pd.Series:
+    if name not in obs:
+        raise InputError(
+            f"{option} names the column {name!r}, but the samples have only {listed(obs.columns)}. "
+            f"Check the spelling, or give the column with --samples FILE."
+        )
+    if obs[name].isna().all():
+        raise InputError(
+            f"{option}: the column {name!r} is empty for every real sample. Check that the sample "
+            f"names in --samples are those of the study."
+        )
+    return obs[name]
+
+
+def as_labels(column: pd.Series) -> pd.Series:
+    """Text without surrounding spaces; missing where that leaves nothing."""
+    return as_text(column).map(lambda text: text.strip() or None, na_action="ignore").astype(object)
+
+
+def as_numbers(column: pd.Series) -> pd.Series | None:
+    """The column as floats, if every entry that it has is a finite number."""
+    text = as_labels(column)
+    numbers = pd.to_numeric(text, errors="coerce").astype(float)
+    return numbers if np.isfinite(numbers).sum() == text.count() else None
+
+
+def listed(labels: Iterable[object], most: int = 12) -> str:
+    """Labels for a message, cut short if there are many."""
+    quoted = [repr(str(label)) for label in labels]
+    return ", ".join(quoted[:most]) + (f" and {len(quoted) - most} more" if quoted[most:] else "")

@@ -1,0 +1,61 @@
+"""Which classes of the outcome are cases, and which are controls."""
+
+import re
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+import pandas as pd
+
+from featmatch.association.columns import as_labels, listed
+from featmatch.errors import InputError
+
+Classes = str | float | Iterable[str | float] | None
+
+_SOUNDS_LIKE_CONTROL = re.compile(
+    r"0|no?|false|neg(ative)?|controls?|ctrl|healthy.*|hc|normal|placebo|wt|non.*", re.IGNORECASE
+)
+
+
+@dataclass(frozen=True)
+class Contrast:
+    cases: list[str]
+    controls: list[str]
+
+
+def choose_contrast(outcome: str, classes: list[str], case: Classes, control: Classes) -> Contrast:
+    """A side that is not given takes the remaining classes. Two classes need neither."""
+    if len(classes) == 1:
+        raise InputError(
+            f"The outcome {outcome!r} has only one class, {classes[0]!r}. Give a column that tells "
+            f"cases from controls."
+        )
+    cases, controls = _named(case, classes, "--case"), _named(control, classes, "--control")
+    if not cases and not controls:
+        if len(classes) > 2:
+            raise InputError(
+                f"The outcome {outcome!r} has {len(classes)} classes: {listed(classes)}. Choose "
+                f"the contrast with --case and --control; each takes one class or several."
+            )
+        controls = [min(classes, key=lambda label: not _SOUNDS_LIKE_CONTROL.fullmatch(label))]
+    others = [label for label in classes if label not in cases + controls]
+    contrast = Contrast(cases or others, controls or others)
+    if not contrast.cases or not contrast.controls or set(cases) & set(controls):
+        raise InputError(
+            f"--case and --control must each get at least one of {listed(classes)}, and none "
+            f"that the other has."
+        )
+    return contrast
+
+
+def _named(given: Classes, classes: list[str], option: str) -> list[str]:
+    if given is None:
+        return []
+    items = given if isinstance(given, Iterable) and not isinstance(given, str) else [given]
+    chosen = set()
+    for text in as_labels(pd.Series(list(items), dtype=object)).fillna(""):
+        chosen |= {text} if text in classes else {part.strip() for part in text.split(",")}
+    if unknown := sorted(chosen - set(classes)):
+        raise InputError(
+            f"{option} names {listed(unknown)}, but the outcome's classes are {listed(classes)}."
+        )
+    return sorted(chosen)

@@ -1,0 +1,156 @@
+"""Each subject's matrix of features by time points, harmonised by what training subjects show."""
+
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+import pandas as pd
+from anndata import AnnData
+from numpy.typing import NDArray
+from scipy import sparse
+
+from featmatch.association.columns import as_labels
+from featmatch.association.covariates import indicators
+from featmatch.association.objective import unit_range
+from featmatch.association.question import Question
+from featmatch.association.roster import Roster
+from featmatch.association.time_points import visit_weights
+from featmatch.errors import InputError
+from featmatch.preprocessing import infer_scale, log_values
+
+MAX_VALUES = 200_000_000
+_LEAST_DETECTED = 0.2
+_FEWEST_DETECTIONS = 3
+_DILUTION_FEATURES = (20, 2000)
+_OUTLIER_LIMIT = 4.0
+
+Singles = NDArray[np.float32]
+
+
+@dataclass(frozen=True)
+class _Source:
+    """The samples of one study."""
+
+    logs: Singles
+    member: NDArray[np.intp]
+    nuisance: NDArray[np.float64]
+    weights: sparse.csr_array
+
+
+@dataclass(frozen=True)
+class Measurements:
+    """The logged values, on which nothing has been learnt yet."""
+
+    sources: list[_Source]
+    n_time_points: int
+    remove_dilution: bool
+    notes: list[str]
+
+    @classmethod
+    def gather(
+        cls, study: AnnData, roster: Roster, covariates: NDArray[np.float64], question: Question
+    ) -> Self:
+        samples, n_points = roster.samples, len(roster.time_points.labels)
+        n_values = max(len(samples), len(roster.members) * n_points) * study.n_vars
+        if n_values > MAX_VALUES:
+            raise InputError(
+                f"The subjects' matrices would hold {n_values:,} values; the limit is "
+                f"{MAX_VALUES:,}. Use fewer features or fewer --bins."
+            )
+        member = samples["member"].to_numpy()
+        weights = visit_weights(member, samples["point"].to_numpy(), roster.time_points)
+        batch = pd.Series("", index=samples.index)
+        if question.remove_batches and "batch" in study.obs:
+            batch = as_labels(study.obs["batch"].iloc[samples.index])
+
+        sources, scales, notes = [], [], []
+        for name, rows in samples.groupby("study").indices.items():
+            values = np.asarray(study.X)[samples.index[rows]]
+            scale = infer_scale(values) if question.scale == "auto" else question.scale
+            scales.append(f"{scale} in {name}" if name else scale)
+            logs = log_values(values, scale, question.zeros).astype(np.float32, copy=False)
+            factors = [indicators(column.iloc[rows]) for column in (samples["point"], batch)]
+            nuisance = np.hstack([*factors, covariates[rows]])
+            sources.append(_Source(logs, member[rows], nuisance, weights[:, rows]))
+        notes.append(f"Values were taken as {', '.join(scales)}.")
+        removed = {
+            "dilution": question.remove_dilution and study.n_vars >= _DILUTION_FEATURES[0],
+            "study": len(sources) > 1,
+            "batch": batch.nunique() > 1,
+            "time point": True,
+        } | dict.fromkeys(question.covariates, True)
+        effects = ", ".join(effect for effect, applies in removed.items() if applies)
+        notes.append(f"Effects removed from the features inside each fold: {effects}.")
+        return cls(sources, n_points, question.remove_dilution, notes)
+
+    def matrices(self, training: NDArray[np.bool_]) -> Singles:
+        """Subjects x time points x features, for everyone; 0 where a study lacks the feature."""
+        shape = (len(training) * self.n_time_points, self.sources[0].logs.shape[1])
+        total, weight = np.zeros(shape, dtype=np.float32), np.zeros(shape, dtype=np.float32)
+        for source in self.sources:
+            scores, kept = _standardise(source, training[source.member], self.remove_dilution)
+            total[:, kept] += source.weights @ scores
+            np.add(weight, source.weights.sum(axis=1)[:, None], out=weight, where=kept)
+        if not total.any():
+            raise InputError(
+                "No feature is left to analyse: each is constant, mostly missing, or wholly "
+                "explained by the batches and covariates."
+            )
+        np.divide(total, weight, out=total, where=weight > 0)
+        return total.reshape(len(training), self.n_time_points, -1)
+
+
+def _standardise(
+    source: _Source, training: NDArray[np.bool_], remove_dilution: bool
+) -> tuple[Singles, NDArray[np.bool_]]:
+    """Z-scores of all of a study's samples, and which features they are for."""
+    seen = source.logs[training]
+    detections = np.count_nonzero(~np.isnan(seen), axis=0)
+    kept = detections >= max(_FEWEST_DETECTIONS, _LEAST_DETECTED * len(seen))
+    kept &= np.fmax.reduce(seen, initial=np.nan) > np.fmin.reduce(seen, initial=np.nan)
+    values = source.logs[:, kept]
+    if not kept.any():
+        return values, kept
+    if remove_dilution and kept.sum() >= _DILUTION_FEATURES[0]:
+        values -= _dilution(values, training, detections[kept])[:, None]
+    # Most gaps are peaks below the detection limit.
+    np.copyto(values, np.fmin.reduce(values[training]), where=np.isnan(values))
+    values -= values[training].mean(axis=0)
+    before = values[training].std(axis=0)
+
+    known = source.nuisance[training]
+    nuisance = (source.nuisance - known.mean(axis=0)) / unit_range(known)[1]
+    effects = np.linalg.pinv(nuisance[training], rcond=1e-9).astype(np.float32) @ values[training]
+    values -= nuisance.astype(np.float32) @ effects
+    spread = values[training].std(axis=0)
+    values /= np.where(spread > 1e-3 * before, spread, np.inf)
+    return np.clip(values, -_OUTLIER_LIMIT, _OUTLIER_LIMIT, out=values), kept
+
+
+def _dilution(logs: Singles, training: NDArray[np.bool_], detections: NDArray[np.intp]) -> Singles:
+    """Each sample's median log ratio to the mean training sample, over well-detected features."""
+    chosen = np.flatnonzero(detections >= np.median(detections))
+    chosen = chosen[:: len(chosen) // _DILUTION_FEATURES[1] + 1]
+    ratios = logs[:, chosen] - np.nanmean(logs[:, chosen][training], axis=0)
+    ratios[np.isnan(ratios).all(axis=1)] = 0
+    return np.nanmedian(ratios, axis=1)
+
+
+def principal_axes(matrices: Singles) -> Singles:
+    """Features x axes: orthonormal directions that span the subjects' columns.
+
+    A ridge fit lies in their span, so fitting along them changes nothing but the cost: there
+    are no more axes than columns, and the entries along them are uncorrelated.
+    """
+    columns = matrices.reshape(-1, matrices.shape[2])
+    is_wide = columns.shape[0] < columns.shape[1]
+    gram = columns @ columns.T if is_wide else columns.T @ columns
+    variances, axes = np.linalg.eigh(gram)
+    kept = variances > 1e-6 * variances[-1]
+    return columns.T @ (axes[:, kept] / np.sqrt(variances[kept])) if is_wide else axes[:, kept]
+
+
+def along(matrices: Singles, axes: Singles) -> Singles:
+    """Subjects x axes x time points, as the model takes them."""
+    rotated = matrices.reshape(-1, matrices.shape[2]) @ axes
+    return rotated.reshape(*matrices.shape[:2], -1).swapaxes(1, 2)

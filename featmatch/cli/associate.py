@@ -1,0 +1,119 @@
+"""`featmatch associate`: what predicts an outcome, from repeated visits."""
+
+from dataclasses import asdict
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from featmatch.cli import reading_options as reading
+from featmatch.cli.terminal import say
+from featmatch.output_folder import OutputFolder
+from featmatch.progress_display import shown_progress
+from featmatch.settings import Scale, Zeros
+
+
+def associate(
+    study: Annotated[Path, typer.Argument(metavar="STUDY", help="A merged or a single study.")],
+    outcome: Annotated[
+        str, typer.Option(metavar="COL", help="The column of each subject's class.")
+    ],
+    subject: Annotated[str, typer.Option(metavar="COL", help="The column of subject ids.")],
+    time: Annotated[
+        str,
+        typer.Option(metavar="COL", help="The column of visit times: numbers, dates or labels."),
+    ],
+    output: Annotated[Path, typer.Option("--output", "-o", metavar="DIR", help="Where to write.")],
+    samples: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="A table of these columns, by sample name.")
+    ] = None,
+    case: Annotated[
+        list[str] | None,
+        typer.Option(
+            metavar="CLASS", help="The classes that are cases, as in CD,UC. Default: the rest."
+        ),
+    ] = None,
+    control: Annotated[
+        list[str] | None,
+        typer.Option(metavar="CLASS", help="The classes that are controls. Default: the rest."),
+    ] = None,
+    covariate: Annotated[
+        list[str] | None,
+        typer.Option(metavar="COL", help="A column to adjust for, such as age. Can be repeated."),
+    ] = None,
+    shared_subjects: Annotated[
+        bool | None,
+        typer.Option(
+            "--shared-subjects/--separate-subjects",
+            help="Whether a subject id found in several studies is one person.",
+        ),
+    ] = None,
+    bins: Annotated[
+        int | None, typer.Option(help="Time points. Default: from the schedule of visits.")
+    ] = None,
+    rank: Annotated[int | None, typer.Option(help="Default: by cross-validation.")] = None,
+    penalty: Annotated[float | None, typer.Option(help="Default: by cross-validation.")] = None,
+    permutations: Annotated[int, typer.Option(help="Repeats with shuffled outcomes.")] = 99,
+    scale: Annotated[Scale, typer.Option(help="What the values are.")] = "auto",
+    zeros: Annotated[Zeros, typer.Option(help="What a zero means.")] = "auto",
+    keep_dilution: Annotated[
+        bool, typer.Option("--keep-dilution", help="Do not remove each sample's dilution.")
+    ] = False,
+    keep_batches: Annotated[
+        bool, typer.Option("--keep-batches", help="Do not remove the effects of a batch column.")
+    ] = False,
+    seed: Annotated[int, typer.Option(help="Decides the folds and permutations.")] = 0,
+    force: Annotated[
+        bool, typer.Option("--force", help="Replace this command's files in a folder in use.")
+    ] = False,
+    id_column: reading.IdColumn = None,
+    mz_column: reading.MzColumn = None,
+    neutral_mass_column: reading.NeutralMassColumn = None,
+    rt_column: reading.RtColumn = None,
+    name_column: reading.NameColumn = None,
+    sample_columns: reading.SampleColumns = None,
+    rt_unit: reading.RtUnit = None,
+    orientation: reading.Orientation = None,
+    sheet: reading.Sheet = None,
+    layer: reading.Layer = None,
+) -> None:
+    """Find what predicts an outcome, from repeated visits.
+
+    Fits low-rank logistic regression to each subject's matrix of features by time points, and
+    tests it on held-out subjects, beside a flattened baseline and permuted outcomes.
+    """
+    given = locals()
+    from featmatch import association, readers
+    from featmatch.association.result import FILES
+
+    inputs = [study, samples] if samples else [study]
+    folder = OutputFolder(output, force=force, inputs=inputs, replaces=FILES)
+    options = reading.read_options(
+        [study.stem], **{field: given[field] for field in asdict(readers.ReadOptions())}
+    )
+    with shown_progress() as progress:
+        result = association.associate(
+            readers.read(study, **asdict(options[study.stem])),
+            outcome=outcome,
+            subject=subject,
+            time=time,
+            samples=samples,
+            case=case,
+            control=control,
+            covariates=covariate or (),
+            shared_subjects=shared_subjects,
+            bins=bins,
+            rank=rank,
+            penalty=penalty,
+            permutations=permutations,
+            scale=scale,
+            zeros=zeros,
+            remove_dilution=not keep_dilution,
+            remove_batches=not keep_batches,
+            seed=seed,
+            progress=progress,
+        )
+    with folder.staging() as staged:
+        result.write_into(staged)
+    say(result.summary())
+    say(f"\nWrote {', '.join(FILES)} in {output}.")
