@@ -1,11 +1,13 @@
 """What goes into, and comes out of, the matching of one pair of studies."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, Literal
 
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
+
+from featmatch.solvers.pairs import pair_keys
 
 IdPairs = tuple[tuple[str, str], ...]
 VerdictCode = Literal["matched", "unrelated", "cannot_tell"]
@@ -28,6 +30,9 @@ class KnownPairs:
     """Probably right: from shared names and from the user. Includes the forced pairs."""
     forced: NDArray[np.intp]
     rejected: NDArray[np.intp]
+
+    def transposed(self) -> "KnownPairs":
+        return KnownPairs(self.anchors[:, ::-1], self.forced[:, ::-1], self.rejected[:, ::-1])
 
 
 @dataclass(frozen=True)
@@ -56,6 +61,13 @@ class Coupling:
     decoy_confidence: NDArray[np.float64] = field(default_factory=lambda: np.empty(0))
     """Confidences of pairs that cannot be right, from one decoy problem of the same size."""
     warnings: tuple[str, ...] = ()
+
+    def lists(self, pairs: NDArray[np.intp]) -> NDArray[np.bool_]:
+        """Mark the rows of a (pairs, 2) array that the coupling has."""
+        return np.isin(pair_keys(*pairs.T), pair_keys(self.index_a, self.index_b))
+
+    def transposed(self) -> "Coupling":
+        return replace(self, index_a=self.index_b, index_b=self.index_a)
 
 
 @dataclass(frozen=True)

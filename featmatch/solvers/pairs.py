@@ -13,6 +13,11 @@ Indices = NDArray[np.intp]
 CELLS_PER_GATHER = 100_000
 
 
+def pair_keys(rows: Indices, columns: Indices) -> NDArray[np.int64]:
+    """One number for each pair."""
+    return rows.astype(np.int64) << 32 | columns
+
+
 @dataclass(frozen=True)
 class Pairs:
     rows: Indices
@@ -33,8 +38,7 @@ class Pairs:
 
     def among(self, listed: Indices) -> NDArray[np.bool_]:
         """Mark the pairs that occur in a (pairs, 2) array."""
-        width = self.shape[1]
-        return np.isin(self.rows * width + self.columns, listed[:, 0] * width + listed[:, 1])
+        return np.isin(pair_keys(self.rows, self.columns), pair_keys(*listed.T))
 
     def components(self) -> Indices:
         """Label each pair with its connected component."""

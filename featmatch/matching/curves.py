@@ -1,0 +1,85 @@
+"""The m/z calibration and RT drift of a finished matching, in the user's units."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from scipy.optimize import isotonic_regression
+
+from featmatch.matching.evidence.residuals import Trend
+from featmatch.matching.outcome import Coupling
+from featmatch.matching.side import Side
+from featmatch.solvers.pairs import Floats
+
+FEWEST_PAIRS = 3
+
+
+@dataclass(frozen=True)
+class Line:
+    x: Floats
+    y: Floats
+    scale: Floats
+
+
+@dataclass(frozen=True)
+class Curves:
+    mz_shift: float
+    calibration: Line | None
+    drift: Line | None
+
+    def mz_residual_ppm(self, mz_a: Floats, mz_b: Floats) -> Floats:
+        error = _ppm(mz_a + self.mz_shift, mz_b)
+        if self.calibration is None:
+            return error
+        return error - np.interp(mz_a, self.calibration.x, self.calibration.y)
+
+    def rt_residual(self, rt_a: Floats, rt_b: Floats) -> Floats:
+        if self.drift is None:
+            return np.full(len(rt_a), np.nan)
+        return rt_b - np.interp(rt_a, self.drift.x, self.drift.y)
+
+    def as_lists(self) -> dict[str, Any]:
+        def listed(line: Line | None, x: str, y: str) -> dict[str, list[float]] | None:
+            columns = line and {x: line.x, y: line.y, "scale": line.scale}
+            return {name: v.round(6).tolist() for name, v in columns.items()} if columns else None
+
+        return {
+            "mz_shift": self.mz_shift,
+            "mz_calibration": listed(self.calibration, "mz_a", "ppm"),
+            "rt_drift": listed(self.drift, "rt_a", "rt_b"),
+        }
+
+
+def fit_curves(a: Side, b: Side, coupling: Coupling, mz_shift: float) -> Curves:
+    likely = coupling.confidence > 0.5
+    rows, columns = coupling.index_a[likely], coupling.index_b[likely]
+    weights, mz_a = coupling.confidence[likely], a.mass[rows]
+    calibration = _fit_line(mz_a, _ppm(mz_a + mz_shift, b.mass[columns]), weights, most_knots=16)
+    drift = None
+    if "rt" in coupling.evidence:
+        drift = _fit_line(a.column("rt")[rows], b.column("rt")[columns], weights, most_knots=80)
+    if drift:
+        drift = Line(drift.x, isotonic_regression(drift.y).x, drift.scale)
+    return Curves(mz_shift, calibration, drift)
+
+
+def _ppm(expected: Floats, found: Floats) -> Floats:
+    return (found / expected - 1) * 1e6
+
+
+def _fit_line(x: Floats, y: Floats, weights: Floats, most_knots: int) -> Line | None:
+    known = np.isfinite(x + y)
+    x, y, weights = x[known], y[known], weights[known]
+    if len(x) < FEWEST_PAIRS or np.ptp(x) == 0:
+        return None
+    # The trend's vague prior is meant for values of about unit size around zero.
+    centre, unit = np.median(y), y.std() + 1e-9
+    no_traits = np.empty((0, len(x)))
+    trend = Trend(
+        x, (y - centre) / unit, no_traits, weights, most_knots=most_knots, smallest_scale=1e-4
+    )
+    for _ in range(4):
+        trend.refit(weights)
+    knots = trend.places.knots
+    scale = np.exp(np.interp(knots, trend.scale_places.knots, trend.log_scales))
+    return Line(knots, centre + unit * trend.curve.heights, unit * scale)

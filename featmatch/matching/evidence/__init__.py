@@ -1,0 +1,1 @@
+"""Each kind of evidence, as a model that is refitted to the current coupling."""

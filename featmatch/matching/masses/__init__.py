@@ -1,0 +1,1 @@
+"""From two lists of masses to the pairs that could be matches."""

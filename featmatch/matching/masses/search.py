@@ -1,0 +1,79 @@
+"""Find the m/z window from the data: true pairs pile up at one mass difference."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from featmatch.matching.masses.window import Window, rounding_step
+from featmatch.solvers.pairs import Floats
+
+# All in Da at m/z 400. Wider piles than these are the nominal masses themselves.
+PILE_WIDTHS = 1e-4 * np.sqrt(2) ** np.arange(19)
+LARGEST_OFFSET = 0.025
+UNIT_MASS = 0.55
+PAIRS_TO_INSPECT = 300_000
+
+
+@dataclass(frozen=True)
+class Pile:
+    centre: float
+    half_width: float
+    excess: float
+    """Pairs beyond the background, scaled up to the whole of both lists."""
+    significance: float
+
+
+class MassDifferences:
+    """The differences between two sorted lists of masses, near one shift."""
+
+    def __init__(self, mz_a: Floats, mz_b: Floats, shift: float) -> None:
+        self._shift, self._step = shift, rounding_step(mz_a, mz_b)
+        reach = Window(3 * PILE_WIDTHS[-1] + LARGEST_OFFSET, 0.5, shift=shift)
+        self._thinning = reach.count(mz_a, mz_b) // PAIRS_TO_INSPECT + 1
+        some_a = mz_a[:: self._thinning]
+        pairs = reach.pairs(some_a, mz_b)
+        errors = reach.errors(some_a[pairs.rows], mz_b[pairs.columns])
+        self._sorted = np.sort(errors) * reach.half_width
+
+    def _within(self, centre: Floats | float, half_width: float) -> Floats:
+        below, above = np.searchsorted(self._sorted, [centre - half_width, centre + half_width])
+        return above - below
+
+    def pile(self) -> Pile | None:
+        """The most significant pile that is narrower than a nominal mass."""
+        piles = [self._pile_of(width) for width in PILE_WIDTHS if width >= self._step]
+        # A significance that still rises at the widest width belongs to the nominal mass.
+        peaks = [
+            pile
+            for place, pile in enumerate(piles[:-2])
+            if pile.significance >= max(wider.significance for wider in piles[place : place + 3])
+        ]
+        best = max(peaks, key=lambda pile: pile.significance, default=None)
+        return best if best and best.significance > 0 else None
+
+    def _pile_of(self, width: float) -> Pile:
+        steps = int(2 * LARGEST_OFFSET / width)
+        centres = np.arange(-steps, steps + 1) * width / 2
+        inside = self._within(centres, width)
+        flanks = self._within(centres, 3 * width) - inside
+        excess = inside - flanks / 2
+        # Far from zero a pile is more likely a difference between two formulas than a drift.
+        significance = excess / np.sqrt(inside + flanks / 4 + 1) - np.abs(centres) / LARGEST_OFFSET
+        best = np.argmax(significance)
+        return Pile(centres[best], width, excess[best] * self._thinning, significance[best])
+
+    def window(self) -> Window:
+        """Generous, since a wide window costs only time and a narrow one loses matches."""
+        pile = self.pile()
+        if pile is None or not self._is_convincing(pile):
+            return Window(UNIT_MASS, 0, shift=self._shift)
+        half_width = max(5 * pile.half_width, 4 * self._step)
+        affordable = 1.6 * self._within(pile.centre, half_width) + 100
+        widest = min(0.025, max(40 * pile.half_width, 0.01))
+        while half_width < widest and self._within(pile.centre, 1.2 * half_width) < affordable:
+            half_width *= 1.2
+        return Window(float(f"{half_width:.2g}"), 0.5, float(pile.centre), self._shift)
+
+    def _is_convincing(self, pile: Pile) -> bool:
+        """Significant, or in short lists, most of what there is."""
+        return pile.significance > 3.5 or pile.excess / self._thinning > len(self._sorted) / 2

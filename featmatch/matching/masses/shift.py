@@ -1,0 +1,49 @@
+"""Notice when two lists of masses differ by one or two protons."""
+
+import numpy as np
+
+from featmatch.matching.masses.search import UNIT_MASS, MassDifferences
+from featmatch.matching.masses.window import Window
+from featmatch.solvers.pairs import Floats
+
+PROTON = 1.007276
+PROTON_COUNTS = (-2, -1, 0, 1, 2)
+
+
+def protons_apart(mz_a: Floats, mz_b: Floats) -> int:
+    """The number of protons by which b lies above a, where that fits far better than none.
+
+    Isotopes and double bonds also put many pairs one or two Da apart, but as many up as down.
+    """
+    piles = {n: MassDifferences(mz_a, mz_b, n * PROTON).pile() for n in PROTON_COUNTS}
+    if any(pile and pile.significance > 3.5 for pile in piles.values()):
+        excess = {n: pile.excess if pile else 0 for n, pile in piles.items()}
+        noise = np.sqrt(max(excess.values()))
+    else:
+        excess, noise = _nominal_excess(mz_a, mz_b)
+    best = max(excess, key=lambda n: excess[n])
+    rival = max(excess[0], excess[-best], 0)
+    return best if excess[best] > max(1.5 * rival, rival + 4 * noise) else 0
+
+
+def _nominal_excess(mz_a: Floats, mz_b: Floats) -> tuple[dict[int, float], float]:
+    """At unit mass the background comes from other shifts, odd or even as masses favour parity."""
+    counts = {n: Window(UNIT_MASS, 0, shift=n * 1.0005).count(mz_a, mz_b) for n in range(-10, 11)}
+    others = [[counts[n] for n in counts if abs(n) > 2 and n % 2 == odd] for odd in (0, 1)]
+    excess = {n: float(counts[n] - np.mean(others[n % 2])) for n in PROTON_COUNTS}
+    return excess, max(*np.std(others, axis=1), np.sqrt(np.mean(others) + 1))
+
+
+def describe_shift(protons: int, names: tuple[str, str]) -> str:
+    """The error message for masses that are `protons` apart."""
+    cause = {
+        1: "one proton: one study probably lists neutral masses and the other ions",
+        2: "two protons: the studies were probably measured in opposite polarities",
+    }[abs(protons)]
+    side = "above" if protons > 0 else "below"
+    return (
+        f"The masses of {names[1]} fit those of {names[0]} far better "
+        f"{abs(protons) * PROTON:.4f} Da {side} them than as they stand. That is {cause}. "
+        f"To match them so, pass --mz-shift {protons * PROTON:.6f}; to match them as they "
+        f"stand, --mz-shift 0."
+    )

@@ -1,0 +1,76 @@
+"""An m/z window, and the pairs that fall in it."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from featmatch.errors import InputError
+from featmatch.settings import MzTolerance
+from featmatch.solvers.pairs import Floats, Indices, Pairs
+
+MAX_CANDIDATES = 5_000_000
+REFERENCE_MZ = 400.0
+
+
+@dataclass(frozen=True)
+class Window:
+    """The second mass minus the first may be `shift + (centre ± half_width) * growth`, in Da."""
+
+    half_width: float
+    exponent: float
+    """`growth` is (m/z / 400) to this power: 0 for Da, 1 for ppm, and a half suits either."""
+    centre: float = 0.0
+    shift: float = 0.0
+
+    @classmethod
+    def from_tolerance(cls, tolerance: MzTolerance, shift: float) -> "Window":
+        if tolerance.unit == "Da":
+            return cls(tolerance.value, 0, shift=shift)
+        return cls(tolerance.value * 1e-6 * REFERENCE_MZ, 1, shift=shift)
+
+    def __str__(self) -> str:
+        ppm = f"{self.half_width / REFERENCE_MZ * 1e6:.3g} ppm"
+        daltons = f"{self.half_width:.3g} Da"
+        return {0: f"±{daltons}", 1: f"±{ppm}"}.get(self.exponent, f"±{daltons} ({ppm}) at m/z 400")
+
+    def moved(self, distance: float) -> "Window":
+        return replace(self, shift=self.shift + distance)
+
+    def growth(self, mz: Floats) -> Floats:
+        return (np.abs(mz) / REFERENCE_MZ) ** self.exponent
+
+    def errors(self, mz_a: Floats, mz_b: Floats) -> Floats:
+        """Each pair's place in the window, from -1 to 1."""
+        return ((mz_b - mz_a - self.shift) / self.growth(mz_a) - self.centre) / self.half_width
+
+    def count(self, mz_a: Floats, mz_b: Floats) -> int:
+        return int(self._ranges(mz_a, mz_b)[1].sum())
+
+    def pairs(self, mz_a: Floats, mz_b: Floats) -> Pairs:
+        """Every pair in the window. `mz_b` is sorted, and NaN pairs with nothing."""
+        starts, counts = self._ranges(mz_a, mz_b)
+        if counts.sum() > MAX_CANDIDATES:
+            raise InputError(
+                f"An m/z window of {self} holds {counts.sum():,} candidate pairs, and the limit "
+                f"is {MAX_CANDIDATES:,}. Narrow it with --mz-tolerance, or filter out weak features."
+            )
+        rows = np.repeat(np.arange(len(mz_a)), counts)
+        columns = np.arange(len(rows)) + np.repeat(starts - np.cumsum(counts) + counts, counts)
+        return Pairs(rows, columns, (len(mz_a), len(mz_b)))
+
+    def _ranges(self, mz_a: Floats, mz_b: Floats) -> tuple[Indices, Indices]:
+        growth = self.growth(mz_a)
+        middle, reach = mz_a + self.shift + self.centre * growth, self.half_width * growth + 1e-9
+        starts = np.searchsorted(mz_b, middle - reach, "left")
+        stops = np.searchsorted(mz_b, middle + reach, "right")
+        return starts, np.where(np.isnan(mz_a), 0, stops - starts)
+
+
+def rounding_step(*mass_lists: Floats) -> float:
+    """The coarsest decimal place to which any of the lists was rounded, or 0."""
+    for step in (1, 0.1, 0.01, 1e-3, 1e-4):
+        for masses in mass_lists:
+            steps = masses[np.isfinite(masses)] / step
+            if np.all(np.abs(steps - np.rint(steps)) < 1e-3):
+                return step
+    return 0.0
