@@ -27,10 +27,13 @@ class Simulation:
         One row per ion. `id_<study>` is its feature id, missing where that study lacks it;
         `compound` is the name that studies give its main ion; `mz` is exact. With an outcome,
         `effect` is cases minus controls in standard deviations (at the last visit).
+    design
+        The options that made it.
     """
 
     studies: dict[str, AnnData]
     truth: pd.DataFrame
+    design: Design
 
     def pairs(self, first: str = "a", second: str = "b") -> pd.DataFrame:
         """The true matches between two studies: `id_a` in the first and `id_b` in the second."""
@@ -87,7 +90,7 @@ def simulate(**options: Any) -> Simulation:
     )
     if design.case_rate is not None:
         truth["effect"] = np.where(biology.effect == 0, 0.0, biology.effect)[compound]
-    return Simulation(studies, truth)
+    return Simulation(studies, truth, design)
 
 
 def _measure(

@@ -1,0 +1,110 @@
+"""`featmatch plan`: are there enough samples?"""
+
+from dataclasses import asdict
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from featmatch.cli import reading_options as reading
+from featmatch.cli.terminal import say
+from featmatch.errors import InputError
+from featmatch.output_folder import OutputFolder
+from featmatch.progress_display import shown_progress
+from featmatch.settings import Scale, Zeros
+
+
+def _with_pilot(text: str, *flags: str, metavar: str | None = None) -> Any:
+    return typer.Option(*flags, metavar=metavar, help=f"With a pilot: {text}")
+
+
+def _without(text: str) -> Any:
+    return typer.Option(help=f"Without a pilot: {text}")
+
+
+def plan(
+    pilot: Annotated[Path | None, typer.Argument(metavar="[PILOT]", help="A pilot study.")] = None,
+    output: Annotated[
+        Path | None, _with_pilot("where to write.", "--output", "-o", metavar="DIR")
+    ] = None,
+    samples: Annotated[Path | None, _with_pilot("sample metadata.", metavar="FILE")] = None,
+    subject: Annotated[
+        str | None, _with_pilot("the column of subject ids, for repeated visits.", metavar="COL")
+    ] = None,
+    size: Annotated[list[int] | None, _with_pilot("samples in each half. Can be repeated.")] = None,
+    repeats: Annotated[int, _with_pilot("random splits at each size.")] = 3,
+    overlap: Annotated[float, _with_pilot("the share of features that the halves share.")] = 1.0,
+    blind_features: Annotated[int, _with_pilot("the most features to match without m/z.")] = 500,
+    scale: Annotated[Scale, _with_pilot("what its values are.")] = "auto",
+    zeros: Annotated[Zeros, _with_pilot("what a zero means.")] = "auto",
+    seed: Annotated[int, _with_pilot("decides the splits.")] = 0,
+    force: Annotated[bool, _with_pilot("replace an earlier plan's files.", "--force")] = False,
+    n_features: Annotated[int | None, _without("features in each study.")] = None,
+    n_samples: Annotated[
+        list[int] | None, _without("people in each study. Give it twice if the two differ.")
+    ] = None,
+    n_time_points: Annotated[int, _without("visits per person, for the outcome model.")] = 5,
+    rank: Annotated[int, _without("the rank of the outcome model.")] = 2,
+    radius: Annotated[float, _without("the greatest norm of its coefficients.")] = 3.0,
+    id_column: reading.IdColumn = None,
+    mz_column: reading.MzColumn = None,
+    neutral_mass_column: reading.NeutralMassColumn = None,
+    rt_column: reading.RtColumn = None,
+    name_column: reading.NameColumn = None,
+    sample_columns: reading.SampleColumns = None,
+    rt_unit: reading.RtUnit = None,
+    orientation: reading.Orientation = None,
+    sheet: reading.Sheet = None,
+    layer: reading.Layer = None,
+) -> None:
+    """Say whether there are enough samples.
+
+    Given a pilot study, splits it at several sample sizes, matches the halves, and plots how many
+    true pairs are recovered with and without m/z: a best case. Given only --n-features and
+    --n-samples, prints the theoretical rates.
+    """
+    given = locals()
+    from featmatch import planning, readers
+    from featmatch.planning.result import FILES
+
+    if pilot is None:
+        if n_features is None or not n_samples or len(n_samples) > 2 or output:
+            raise InputError(
+                "Give a pilot study and -o DIR; or, to print the rates, only --n-features and "
+                "--n-samples (once, or once for each of two studies)."
+            )
+        people = (n_samples[0], n_samples[-1])
+        say(
+            planning.describe_rates(
+                n_features, people, n_time_points=n_time_points, rank=rank, radius=radius
+            )
+        )
+        return
+    if output is None or n_features is not None or n_samples:
+        raise InputError(
+            "With a pilot study, give -o DIR for the plot, and choose sample sizes with --size. "
+            "--n-features and --n-samples are for planning without one."
+        )
+    inputs = [pilot, samples] if samples else [pilot]
+    folder = OutputFolder(output, force=force, inputs=inputs, replaces=FILES)
+    options = reading.read_options(
+        [pilot.stem], **{field: given[field] for field in asdict(readers.ReadOptions())}
+    )
+    with shown_progress() as progress:
+        result = planning.plan(
+            readers.read(pilot, **asdict(options[pilot.stem])),
+            samples=samples,
+            subject=subject,
+            sizes=size,
+            repeats=repeats,
+            overlap=overlap,
+            blind_features=blind_features,
+            scale=scale,
+            zeros=zeros,
+            seed=seed,
+            progress=progress,
+        )
+    with folder.staging() as staged:
+        result.write_into(staged)
+    say(result.summary())
+    say(f"\nWrote {', '.join(FILES)} in {output}.")

@@ -1,0 +1,169 @@
+"""Measure how matching improves with sample size, by matching a pilot study to itself."""
+
+from collections.abc import Sequence
+from itertools import product
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from anndata import AnnData
+from numpy.typing import NDArray
+
+from featmatch.association.columns import as_labels, sample_column
+from featmatch.errors import InputError
+from featmatch.matching import match_pair
+from featmatch.planning.halves import MZ_ERROR_PPM, RT_ERROR_SHARE, Halves, split
+from featmatch.planning.result import Plan
+from featmatch.preprocessing import preprocess
+from featmatch.progress import Progress, silent
+from featmatch.readers import Source, read, with_sample_metadata
+from featmatch.settings import MatchSettings, Scale, Zeros
+
+SMALLEST_SIZE = 5
+MAX_REPEATS = 100
+_N_SIZES = 5
+_FEWEST_FEATURES = 20
+_BLIND = "no m/z"
+_HIDDEN = {"m/z and RT": [], "m/z, no RT": ["rt"], _BLIND: ["mz", "neutral_mass", "rt"]}
+
+
+def plan(
+    pilot: Source,
+    *,
+    samples: Source | None = None,
+    subject: str | None = None,
+    sizes: Sequence[int] | None = None,
+    repeats: int = 3,
+    overlap: float = 1.0,
+    blind_features: int = 500,
+    scale: Scale = "auto",
+    zeros: Zeros = "auto",
+    seed: int = 0,
+    progress: Progress = silent,
+) -> Plan:
+    """Split a pilot study at several sample sizes, and see how well the halves can be matched.
+
+    This is a best case: the halves share a population, a laboratory and an instrument.
+
+    Parameters
+    ----------
+    pilot
+        Anything that `featmatch.read` takes, with at least 12 real samples and 20 features.
+    samples
+        A table of further columns, by sample name.
+    subject
+        The column of subject ids; by default `subject`, if there is one. One sample of each
+        subject is used, so that no one is in both halves.
+    sizes
+        Samples in each half, from 5 to half of the pilot. By default up to five such sizes.
+    repeats
+        Random splits at each size, up to 100.
+    overlap
+        The share of each half's features that the other also has.
+    blind_features
+        Without m/z, where time grows steeply, at most this many features are drawn at random.
+    scale, zeros
+        As in `featmatch.preprocess`.
+    seed
+        Decides the splits.
+    """
+    _check_options(repeats, overlap, blind_features, seed)
+    study = read(pilot)
+    study = study if samples is None else with_sample_metadata(study, samples)
+    if study.n_vars < _FEWEST_FEATURES:
+        raise InputError(
+            f"The pilot has {study.n_vars} features; planning needs at least {_FEWEST_FEATURES}."
+        )
+    people, notes = _people(study, subject)
+    sizes = _sizes(sizes, people.nunique())
+    kinds = _kinds(study.var)
+
+    trials = []
+    runs = list(product(range(repeats), sizes, kinds))
+    for done, (repeat, size, kind) in enumerate(runs):
+        progress("Matching halves", done, len(runs))
+        # Within a repeat, larger halves contain the smaller ones, which steadies the curves.
+        rng = np.random.default_rng([seed, repeat])
+        rows = people.sample(frac=1, random_state=rng).drop_duplicates().index.to_numpy()
+        columns = rng.permutation(study.n_vars)[: blind_features if kind == _BLIND else None]
+        halves = split(study, rows[: 2 * size], columns, overlap=overlap, rng=rng)
+        counts = _match(halves, _HIDDEN[kind], scale, zeros)
+        trials.append({"evidence": kind, "n_samples": size, "repeat": repeat + 1, **counts})
+
+    if kinds == [_BLIND]:
+        notes.append("The pilot has no m/z, so only matching without it was tried.")
+    else:
+        notes.append(
+            f"Each half's masses were scattered by {MZ_ERROR_PPM:g} ppm and any retention times "
+            f"by {RT_ERROR_SHARE:.1%} of their span. Names were hidden."
+        )
+    if study.n_vars > blind_features:
+        notes.append(
+            f"Without m/z, {blind_features:,} of the {study.n_vars:,} features were drawn at "
+            f"random; matching all of them may be harder."
+        )
+    return Plan(pd.DataFrame(trials), notes)
+
+
+def _check_options(repeats: int, overlap: float, blind_features: int, seed: int) -> None:
+    if not 1 <= repeats <= MAX_REPEATS:
+        raise InputError(f"--repeats must be from 1 to {MAX_REPEATS}; got {repeats}.")
+    if not 0.1 <= overlap <= 1:
+        raise InputError(f"--overlap must be from 0.1 to 1; got {overlap}.")
+    if blind_features < _FEWEST_FEATURES:
+        raise InputError(
+            f"--blind-features must be at least {_FEWEST_FEATURES}; got {blind_features}."
+        )
+    if seed < 0:
+        raise InputError(f"--seed must be at least 0; got {seed}.")
+
+
+def _people(study: AnnData, subject: str | None) -> tuple[pd.Series, list[str]]:
+    """Whom each usable sample came from, indexed by its row."""
+    obs = study.obs.reset_index(drop=True)
+    values = np.asarray(study.X)
+    has_values = np.array([np.any(np.abs(row) > 0) for row in values], dtype=bool)
+    obs = obs[(obs["sample_type"] == "sample") & has_values]
+    if subject is None and ("subject" not in obs or obs["subject"].isna().all()):
+        return obs.index.to_series(), [f"Each of the {len(obs)} real samples counts as one person."]
+    people = as_labels(sample_column(obs, subject or "subject", "--subject")).dropna()
+    note = f"One sample of each of the {people.nunique()} subjects was drawn for each split"
+    unknown = len(obs) - len(people)
+    return people, [note + (f"; {unknown} samples have no subject." if unknown else ".")]
+
+
+def _sizes(wanted: Sequence[int] | None, n_people: int) -> list[int]:
+    largest = n_people // 2
+    if largest <= SMALLEST_SIZE:
+        raise InputError(
+            f"The pilot has real samples from {n_people} people, and splitting it at several sizes "
+            f"needs at least {2 * SMALLEST_SIZE + 2}. For the theoretical rates, give --n-features "
+            f"and --n-samples without a pilot."
+        )
+    if wanted is None or len(wanted) == 0:
+        smallest = max(SMALLEST_SIZE, largest // 16)
+        return np.unique(np.geomspace(smallest, largest, _N_SIZES).round()).astype(int).tolist()
+    for size in wanted:
+        if size not in range(SMALLEST_SIZE, largest + 1):
+            raise InputError(
+                f"--size must be from {SMALLEST_SIZE} to {largest}, half of the pilot; got {size}."
+            )
+    return sorted({int(size) for size in wanted})
+
+
+def _kinds(features: pd.DataFrame) -> list[str]:
+    """The kinds of evidence that this pilot lets us try."""
+    if not features.filter(["mz", "neutral_mass"]).notna().any(axis=None):
+        return [_BLIND]
+    return list(_HIDDEN) if features["rt"].notna().any() else list(_HIDDEN)[1:]
+
+
+def _match(halves: Halves, hidden: list[str], scale: Scale, zeros: Zeros) -> dict[str, Any]:
+    for half in halves.studies:
+        half.var = half.var.drop(columns=hidden, errors="ignore")
+    a, b = (preprocess(half, scale=scale, zeros=zeros) for half in halves.studies)
+    pairs = match_pair(a, b, MatchSettings(), names=("one half", "the other half")).candidates
+    pairs = pairs[pairs["accepted"]]
+    first, second = halves.origins
+    right: NDArray = first[pairs["id_a"]].to_numpy() == second[pairs["id_b"]].to_numpy()
+    return {"shared": halves.n_shared, "right": int(right.sum()), "wrong": int((~right).sum())}
