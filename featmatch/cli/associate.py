@@ -1,19 +1,22 @@
 """`featmatch associate`: what predicts an outcome, from repeated visits."""
 
-from dataclasses import asdict
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Literal
 
 import typer
 
 from featmatch.cli import reading_options as reading
+from featmatch.cli.one_study import read_one_study
 from featmatch.cli.terminal import say
 from featmatch.output_folder import OutputFolder
 from featmatch.progress_display import shown_progress
 from featmatch.settings import Scale, Zeros
 
+YesNo = Literal["yes", "no"]
+
 
 def associate(
+    context: typer.Context,
     study: Annotated[Path, typer.Argument(metavar="STUDY", help="A merged or a single study.")],
     outcome: Annotated[
         str, typer.Option(metavar="COL", help="The column of each subject's class.")
@@ -56,12 +59,10 @@ def associate(
     permutations: Annotated[int, typer.Option(help="Repeats with shuffled outcomes.")] = 99,
     scale: Annotated[Scale, typer.Option(help="What the values are.")] = "auto",
     zeros: Annotated[Zeros, typer.Option(help="What a zero means.")] = "auto",
-    keep_dilution: Annotated[
-        bool, typer.Option("--keep-dilution", help="Do not remove each sample's dilution.")
-    ] = False,
-    keep_batches: Annotated[
-        bool, typer.Option("--keep-batches", help="Do not remove the effects of a batch column.")
-    ] = False,
+    remove_dilution: Annotated[YesNo, typer.Option(help="Correct each sample's dilution.")] = "yes",
+    remove_batches: Annotated[
+        YesNo, typer.Option(help="Correct for a batch column, if any.")
+    ] = "yes",
     seed: Annotated[int, typer.Option(help="Decides the folds and permutations.")] = 0,
     force: Annotated[
         bool, typer.Option("--force", help="Replace this command's files in a folder in use.")
@@ -82,18 +83,14 @@ def associate(
     Fits low-rank logistic regression to each subject's matrix of features by time points, and
     tests it on held-out subjects, beside a flattened baseline and permuted outcomes.
     """
-    given = locals()
-    from featmatch import association, readers
+    from featmatch import association
     from featmatch.association.result import FILES
 
     inputs = [study, samples] if samples else [study]
     folder = OutputFolder(output, force=force, inputs=inputs, replaces=FILES)
-    options = reading.read_options(
-        [study.stem], **{field: given[field] for field in asdict(readers.ReadOptions())}
-    )
     with shown_progress() as progress:
         result = association.associate(
-            readers.read(study, **asdict(options[study.stem])),
+            read_one_study(study, context.params),
             outcome=outcome,
             subject=subject,
             time=time,
@@ -108,8 +105,8 @@ def associate(
             permutations=permutations,
             scale=scale,
             zeros=zeros,
-            remove_dilution=not keep_dilution,
-            remove_batches=not keep_batches,
+            remove_dilution=remove_dilution == "yes",
+            remove_batches=remove_batches == "yes",
             seed=seed,
             progress=progress,
         )

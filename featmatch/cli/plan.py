@@ -1,12 +1,12 @@
 """`featmatch plan`: are there enough samples?"""
 
-from dataclasses import asdict
 from pathlib import Path
 from typing import Annotated, Any
 
 import typer
 
 from featmatch.cli import reading_options as reading
+from featmatch.cli.one_study import read_one_study
 from featmatch.cli.terminal import say
 from featmatch.errors import InputError
 from featmatch.output_folder import OutputFolder
@@ -23,6 +23,7 @@ def _without(text: str) -> Any:
 
 
 def plan(
+    context: typer.Context,
     pilot: Annotated[Path | None, typer.Argument(metavar="[PILOT]", help="A pilot study.")] = None,
     output: Annotated[
         Path | None, _with_pilot("where to write.", "--output", "-o", metavar="DIR")
@@ -63,8 +64,7 @@ def plan(
     true pairs are recovered with and without m/z: a best case. Given only --n-features and
     --n-samples, prints the theoretical rates.
     """
-    given = locals()
-    from featmatch import planning, readers
+    from featmatch import planning
     from featmatch.planning.result import FILES
 
     if pilot is None:
@@ -87,12 +87,9 @@ def plan(
         )
     inputs = [pilot, samples] if samples else [pilot]
     folder = OutputFolder(output, force=force, inputs=inputs, replaces=FILES)
-    options = reading.read_options(
-        [pilot.stem], **{field: given[field] for field in asdict(readers.ReadOptions())}
-    )
     with shown_progress() as progress:
         result = planning.plan(
-            readers.read(pilot, **asdict(options[pilot.stem])),
+            read_one_study(pilot, context.params),
             samples=samples,
             subject=subject,
             sizes=size,

@@ -34,7 +34,7 @@ def describe_rates(
     Examples
     --------
     >>> print(describe_rates(2000, 100).splitlines()[4])
-      Fails: max(m, n) >= d. The theorem says nothing here.
+        Fails: max(m, n) >= d. The theorem says nothing here.
     """
     m, n = n_samples if isinstance(n_samples, tuple | list) else (n_samples, n_samples)
     counts = (
@@ -62,7 +62,7 @@ def _matching(d: int, m: int, n: int) -> list[str]:
     return [
         f"Matching by correlations alone: d = {d:,} features, m = {m:,} and n = {n:,} samples",
         "  Rate of the squared error of the aligned covariance:",
-        f"    d log d / min(m, n) + sqrt(d^3 log d / (m n)) = {frobenius.value:,.3g}",
+        f"    d log d / min(m, n) + sqrt(d^3 log d / (m n)) = {frobenius.value:,.2f}",
         "  As the minimax rate in Frobenius norm (Theorem 4 on covariance alignment):",
         _checked(frobenius.conditions),
         f"  In normalised Frobenius norm (Theorem 5), with d log d = {d * math.log(d):,.0f}:",
@@ -83,16 +83,16 @@ def _outcome_model(n: int, m1: int, m2: int, rank: int, radius: float) -> list[s
         f"Outcome model: n = {n:,} subjects, m1 = {m1:,} features x m2 = {m2:,} time points, "
         f"rank r = {rank}, radius {radius:g}",
         "  Rate of the coefficients' squared error:",
-        f"    r (m1 + m2) / n = {rank * (m1 + m2) / n:,.3g}, against m1 m2 / n = "
-        f"{m1 * m2 / n:,.3g} for flattened matrices",
+        f"    r (m1 + m2) / n = {rank * (m1 + m2) / n:,.4g}, against m1 m2 / n = "
+        f"{m1 * m2 / n:,.4g} for flattened matrices",
         f"  Lower bound (Theorem 1 on matrix logistic regression): {value}",
         _checked(bound.conditions),
         "  It assumes independent Gaussian entries, which correlated features and visits are not.",
-        "  Achieved errors lie far above it, often several hundred times.",
+        "  In trials, the errors achieved were many hundred times larger than the bound.",
     ]
 
 
 def _checked(conditions: dict[str, bool]) -> str:
     if failed := [condition for condition, holds in conditions.items() if not holds]:
-        return f"  Fails: {'; '.join(failed)}. The theorem says nothing here."
-    return f"  Holds: {'; '.join(conditions)}."
+        return f"    Fails: {'; '.join(failed)}. The theorem says nothing here."
+    return f"    Holds: {'; '.join(conditions)}."
