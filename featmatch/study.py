@@ -35,12 +35,17 @@ _TYPE_LABELS = {
 # "Standard" and "pool" also describe real samples ("standard_diet_3", "tide_pool_1"), so they
 # count only where numbers, or nothing, surround them.
 _TYPE_NAMES = {
-    "blank": r"(?<![a-z])((solvent|process|extraction|method|media)?blanks?|blk)(?![a-z])",
+    "blank": r"(?<![a-z])(solvent|process|extraction|method|media)?blanks?(?![a-z])",
     "qc": r"(?<![a-z])(pool(ed)?|p)?qc(pool)?s?(?![a-z])"
     r"|(?-i:(?<![A-Z])[A-Z]\d+[SEW]\d+_(SR|LTR)(?![A-Za-z]))"
     r"|^[\W\d_]*pool(ed)?([\W\d_]|min|pos|neg|mzx?ml|raw)*$",
     "standard": r"^[\W\d_]*(std|standards?)[\W_]?mix(?![a-z])",
 }
+_REAL_SAMPLE_AFTER_ALL = re.compile(
+    r"(?<![a-z])(non|no|not|passed|minus)[\W_]?(qc|blank)"
+    r"|(qc|blank)[\W_]?(pass|fail|ok|corr|norm|sub|filt|r[lf]sc|control|patient|subject|donor)",
+    re.I,
+)
 _TYPE_PATTERNS = {kind: re.compile(pattern, re.I) for kind, pattern in _TYPE_NAMES.items()}
 
 
@@ -50,6 +55,9 @@ def sample_type_from_name(name: str) -> str:
     >>> [sample_type_from_name(name) for name in ("QC12", "Blank.20min.1", "Liverpool_3")]
     ['qc', 'blank', 'sample']
     """
+    name = name.rpartition(":")[2]  # In pooled tables the study comes before a colon.
+    if _REAL_SAMPLE_AFTER_ALL.search(name):
+        return "sample"
     return next((kind for kind, rule in _TYPE_PATTERNS.items() if rule.search(name)), "sample")
 
 
@@ -127,7 +135,8 @@ def _standard_features(features: pd.DataFrame, source: str) -> pd.DataFrame:
             )
         var[name] = numbers
     for name in var.columns.intersection(TEXT_COLUMNS):
-        var[name] = var[name].astype(object).where(var[name].notna(), np.nan)
+        text = var[name].astype(object)
+        var[name] = text.where(text.notna() & ~text.isin([""]), np.nan)
     standard = [name for name in FEATURE_COLUMNS if name in var]
     return var[standard + [name for name in var if name not in standard]].copy()
 

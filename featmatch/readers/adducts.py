@@ -50,10 +50,8 @@ def adduct_polarity(adduct: str) -> str | None:
     >>> [adduct_polarity(text) for text in ("[M-H]-1", "M+Na", "[M+K]+ 180.06", "unknown")]
     ['negative', 'positive', 'positive', None]
     """
-    if parsed := _parse(adduct):
-        signs = {"+" if parsed[2] > 0 else "-"}
-    else:
-        signs = set(re.findall(r"\[\d?M[^\]]*\]\d?([+-])", adduct))
+    signs = {"+" if x[2] > 0 else "-" for x in map(_parse, re.split("[,;|]", adduct)) if x}
+    signs |= set(re.findall(r"\[\d?M[^\]]*\]\d?([+-])", adduct))
     return {"+": "positive", "-": "negative"}[signs.pop()] if len(signs) == 1 else None
 
 

@@ -48,24 +48,32 @@ def times_in_ids(ids: pd.Series) -> np.ndarray | None:
     return _numbers(parts["second"]).to_numpy()
 
 
-def decode_ids(ids: pd.Series, header: str, source: str) -> CodedIds | None:
-    """Give the masses and times in the ids, or None if they hold none precise enough to match."""
+def decode_ids(ids: pd.Series, header: str, source: str, stated: str | None) -> CodedIds | None:
+    """Give the masses and times in the ids, or None if they hold none precise enough to match.
+
+    `stated` is "mz" or "neutral_mass" if the user said that the ids hold those.
+    """
     parts = _parts(ids)
     if parts is None:
         return None
     joint, key = parts["joint"].mode()[0], header_key(header)
     sides = _mass_sides(parts, joint, key)
+    if stated and len(sides) != 1:
+        sides = ["first"]
     if not sides:
         return None
     if len(sides) == 2:
         raise InputError(
-            f"{source}: in ids such as {ids.iloc[0]!r} either number could be the m/z. Name the "
-            f"first column 'mz_rt' or 'rt_mz', or add a column and give it as --mz-column."
+            f"{source}: in ids such as {ids.iloc[0]!r} either number could be the m/z. If it is "
+            f"the first, give --mz-column {header!r}; if the second, rename the column 'rt_mz'."
         )
-    all_neutral = joint == "@" or bool(re.fullmatch("(neutral)?massrt|rt(neutral)?mass", key))
+    all_neutral = "mz" not in key and (joint == "@" or ("mass" in key and "charge" not in key))
+    is_neutral = (parts["suffix"] == "n") | all_neutral
+    if stated:
+        is_neutral[:] = stated == "neutral_mass"
     return CodedIds(
         mass=_numbers(parts[sides[0]]),
-        is_neutral=(parts["suffix"] == "n") | (all_neutral and "mz" not in key),
+        is_neutral=is_neutral,
         rt=_numbers(parts["second" if sides == ["first"] else "first"]),
         rt_unit="seconds" if joint in ("__", "T") else None,
     )

@@ -146,8 +146,7 @@ def _read_workbook(path: Path, find_header: HeaderFinder, wanted: str | None) ->
         source,
         [text_column(cells[0], cells[1:]) for cells in columns],
         np.array(list(body), dtype=int),
-        above=start[:at],
-    )
+    ).with_rows_above(start[:at])
     if others and wanted is None:
         table.notes.append(
             f"Read the sheet {sheet.title!r} and not {listed(others)}; --sheet picks another."

@@ -4,7 +4,6 @@ import csv
 import io
 import re
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
 
 from featmatch.cell_text import unescape
 from featmatch.errors import InputError
@@ -65,7 +64,7 @@ def read_delimited(source: str, data: bytes, find_header: HeaderFinder) -> Table
     if _has_row_names(header, below):
         header.insert(0, "")
     table = parse_rows(source, header, data, delimiter, start=ends[at], first_row=at + 2)
-    return replace(table, above=rows[:at])
+    return table.with_rows_above(rows[:at]).without_blanks()
 
 
 def _has_row_names(header: Sequence[str], rows: Sequence[Sequence[str]]) -> bool:

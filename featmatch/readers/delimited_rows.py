@@ -42,7 +42,7 @@ def parse_rows(
     columns = [
         Column(name, cells) for name, cells in zip([*header, ""], body.columns, strict=False)
     ]
-    table = Table(source, columns, np.delete(np.asarray(numbers, int), list(odd)), (), delimiter)
+    table = Table(source, columns, np.delete(np.asarray(numbers, int), list(odd)), delimiter)
     if quoted:
         _refuse_open_quote(table, data)
     ragged = {
@@ -51,7 +51,7 @@ def parse_rows(
     }
     last_row = numbers[-1] if count else 0
     cut = last_row if row_numbers is not None or not data.endswith((b"\n", b"\r")) else None
-    return _with_ragged_rows(table, ragged, cut).without_blanks()
+    return _with_ragged_rows(table, ragged, cut)
 
 
 def _parse_regular(

@@ -17,6 +17,8 @@ from featmatch.readers.roles import Roles, flag
 from featmatch.readers.table import Column, Table
 from featmatch.study import FEATURE_COLUMNS, NUMBER_COLUMNS, TEXT_COLUMNS
 
+_OF_THE_COMPOUND = ("formula", "inchikey", "database_id", "identification_level")
+
 
 def read_features(
     table: Table, roles: Roles, producer: Producer, notation: Notation, options: ReadOptions
@@ -30,7 +32,7 @@ def read_features(
     usual_unit = producer.rt_unit
     may_be_converted = producer.rt_often_converted
     if not {"mz", "neutral_mass"} & set(roles) and "id" in roles and len(ids):
-        coded_unit = _add_from_ids(table, features, ids, roles["id"].header)
+        coded_unit = _add_from_ids(table, features, ids, roles["id"].header, options)
         if usual_unit is None and coded_unit:
             usual_unit, may_be_converted = coded_unit, True
     if not producer.own_export:
@@ -92,6 +94,9 @@ def annotation_columns(table: Table, roles: Roles, *, verbatim: bool = False) ->
         features["name"], weak = identifications.split_names(features["name"], also_ids=also_ids)
         if weak.count():
             features["suggested_name"] = weak
+            for role in features.columns.intersection(_OF_THE_COMPOUND):
+                features[f"suggested_{role}"] = features[role].where(weak.notna())
+                features[role] = features[role].where(weak.isna())
             table.notes.append(
                 f"{weak.count():,} weak suggestions are kept as suggested_name, not as names."
             )
@@ -129,9 +134,12 @@ def _measurements(table: Table, column: Column, role: str, notation: Notation) -
     return values if role == "rt" else np.where(values == 0, np.nan, values)
 
 
-def _add_from_ids(table: Table, features: pd.DataFrame, ids: pd.Series, header: str) -> str | None:
+def _add_from_ids(
+    table: Table, features: pd.DataFrame, ids: pd.Series, header: str, options: ReadOptions
+) -> str | None:
     """Fill in the masses and times that ids spell out, and give the usual unit of those times."""
-    coded = decode_ids(ids, header, table.source)
+    stated = "mz" if options.mz_column else "neutral_mass" if options.neutral_mass_column else None
+    coded = decode_ids(ids, header, table.source, stated)
     if coded is None:
         return None
     masses = coded.mass.where(coded.mass > 0)

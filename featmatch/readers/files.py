@@ -20,6 +20,8 @@ ALWAYS_UNPACKED_BYTES = 256 * 2**20
 _FORMATS = "CSV, TSV, xlsx, Parquet, mzTab, h5ad or zarr"
 _KINDS = {b"PK\x03\x04": "xlsx", b"PAR1": "parquet", b"\x89HDF": "h5ad", b"\x1f\x8b": "gzip"}
 _OLD_WORKBOOK = b"\xd0\xcf\x11\xe0"
+_ENCODINGS = ["utf-8", "windows-1252", "latin-1"]
+_NO_CONTENT = re.compile(rb"(\xef\xbb\xbf|\xff\xfe|\xfe\xff)?[\s\0]*")
 _CONTROL_CHARACTER = re.compile(r"[\x00-\x08\x0e-\x19\x1c-\x1f]")
 
 
@@ -106,12 +108,11 @@ def _unpack(path: Path) -> bytes:
 def read_utf8(path: Path) -> bytes:
     """Give the content of a text file, gzipped or not, as UTF-8."""
     require_unpacked_within_limit(path, path.stat().st_size)
-    text = UnicodeDammit(
-        _unpack(path) if file_kind(path) == "gzip" else path.read_bytes(),
-        user_encodings=["utf-8", "windows-1252", "latin-1"],
-    ).unicode_markup
-    if not text or text.isspace():
+    data = _unpack(path) if file_kind(path) == "gzip" else path.read_bytes()
+    if _NO_CONTENT.fullmatch(data):
         raise InputError(f"{path}: the file is empty. Export the table again.")
+    text = str(UnicodeDammit(data, user_encodings=_ENCODINGS).unicode_markup)
+    del data
     start = text[:20_000]
     if len(_CONTROL_CHARACTER.findall(start)) > max(1, len(start) / 50):
         raise InputError(f"{path}: this is a binary file, not a table. Give one of {_FORMATS}.")

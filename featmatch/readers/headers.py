@@ -161,7 +161,8 @@ def _names_property(header: str) -> bool:
     words = header_words(header)
     if has_raw_file_suffix(header):
         return False
-    if _STATISTIC.search(words) or _WHOLE_PROPERTY.fullmatch(header_key(header)):
+    counts = re.match(r"# ?[a-zA-Z]", header)
+    if counts or _STATISTIC.search(words) or _WHOLE_PROPERTY.fullmatch(header_key(header)):
         return True
     return not re.search(r"\d", words) and bool(_PROPERTY.search(words) or feature_role(header))
 

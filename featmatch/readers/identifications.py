@@ -17,7 +17,9 @@ _PLACEHOLDER = re.compile(
     r"|\?+|n\.?d\.?|0|(feature|ft|peak)[\W_]?\d+|x ?- ?\d{5}|RIKEN .*\bID-\d+.*",
     re.I | re.S,
 )
-_SUGGESTION = re.compile(r"(w/o MS2|no MS2|low score|\[?similar to|unsettled) ?: *", re.I)
+_SUGGESTION = re.compile(
+    r"(w/o MS2|no MS2|low score|\[?similar to|unsettled|candidates?) ?: *", re.I
+)
 _POLARITY_WORDS = {
     "positive": r"(esi|ion)?[\W_]*\+1?|.*(?<![a-z])pos(itive)?(?![a-z]).*|p",
     "negative": r"(esi|ion)?[\W_]*-1?|.*(?<![a-z])neg(ative)?(?![a-z]).*|n",

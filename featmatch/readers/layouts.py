@@ -3,18 +3,16 @@
 import re
 from dataclasses import replace
 from functools import reduce
+from itertools import pairwise
 
 import numpy as np
 import pandas as pd
 
+from featmatch.errors import InputError
 from featmatch.readers.adducts import adduct_polarity, ion_mz
 from featmatch.readers.headers import header_key
 from featmatch.readers.notation import find_notation, looks_numeric, parse_numbers
 from featmatch.readers.table import Column, Table, text_column
-
-
-def _swapped(table: Table, old: Column, new: Column) -> Table:
-    return table.with_columns([new if column is old else column for column in table.columns])
 
 
 def merged(table: Table) -> Table:
@@ -55,12 +53,18 @@ def xcms(table: Table) -> Table:
 
 def msdial(table: Table) -> Table:
     """Only the row above the header tells the averages of classes from the samples."""
+    headers = [column.header for column in table.columns]
+    marks = [column.above[-1].title() if column.above else "" for column in table.columns]
+    if "Average" not in marks:
+        # With those rows deleted, the classes still show: they are listed twice at the end.
+        counts = range(len(headers) // 2, 0, -1)
+        if n := next((n for n in counts if headers[-2 * n : -n] == headers[-n:]), 0):
+            marks[-2 * n :] = ["Average"] * n + ["Stdev"] * n
     types = {column.facts.get("sample_type", "NA").lower() for column in table.columns}
     columns = []
-    for column in table.columns:
-        words = [word for word in column.facts.values() if word.lower() in ("average", "stdev")]
-        if words:
-            column = Column(f"{words[-1]} {column.header}", column.cells, role="extra")
+    for column, mark in zip(table.columns, marks, strict=True):
+        if mark in ("Average", "Stdev"):
+            column = Column(f"{mark} {column.header}", column.cells, role="extra")
         elif types <= {"sample", "na"}:
             # MS-DIAL calls everything a sample until told otherwise, so let the names decide.
             facts = {name: fact for name, fact in column.facts.items() if name != "sample_type"}
@@ -72,25 +76,25 @@ def msdial(table: Table) -> Table:
 def progenesis(table: Table) -> Table:
     """The first row marks where blocks of abundances start, and the second where groups do."""
     headers = [column.header for column in table.columns]
-    above = [[*row, *[""] * len(headers)][: len(headers)] for row in table.above]
-    for row, groups in zip(above, [*above[1:], [""] * len(headers)], strict=False):
+    no_groups = [""] * len(headers)
+    for row, groups in pairwise([*table.above, no_groups]):
         starts = {
             at: "Raw" if found[1] == "raw" else "Normalised"
             for at, cell in enumerate(row)
             if (found := re.fullmatch("(normali[sz]ed|raw)abundances?", header_key(cell)))
         }
         if starts:
-            return table.with_columns(_progenesis_blocks(table.columns, starts, groups))
-    repeated = [at for at, header in enumerate(headers) if header and header in headers[:at]]
-    if not repeated:
+            return table.with_columns(_progenesis_blocks(table, starts, groups))
+    # With those rows deleted, the second block starts where the names start to repeat.
+    repeats = np.flatnonzero(pd.Index(headers).duplicated())
+    if len(repeats) == 0:
         return table
-    starts = {headers.index(headers[repeated[0]]): "Normalised", repeated[0]: "Raw"}
-    return table.with_columns(_progenesis_blocks(table.columns, starts, [""] * len(headers)))
+    starts = {headers.index(headers[repeats[0]]): "Normalised", int(repeats[0]): "Raw"}
+    return table.with_columns(_progenesis_blocks(table, starts, no_groups))
 
 
-def _progenesis_blocks(
-    original: list[Column], starts: dict[int, str], groups: list[str]
-) -> list[Column]:
+def _progenesis_blocks(table: Table, starts: dict[int, str], groups: list[str]) -> list[Column]:
+    original = table.columns
     first, *later = starts
     ends = (
         at
@@ -99,6 +103,11 @@ def _progenesis_blocks(
         or re.fullmatch("accepted.*|adducts|formula|score|compoundlink", original[at].key)
     )
     width = (later[0] if later else next(ends, len(original))) - first
+    if len({tuple(table.keys[start : start + width]) for start in starts}) > 1:
+        raise InputError(
+            f"{table.source}: the normalised and the raw block do not list the same samples. "
+            f"Export the table again, or delete one block with its heading."
+        )
     used = "Normalised" if "Normalised" in starts.values() else "Raw"
     columns = list(original)
     for start, block in starts.items():
@@ -160,14 +169,14 @@ def maf(table: Table) -> Table:
     """Submitters put adducts, or the retention time, under `modifications`."""
     spare, rt, ids = table.find("modifications"), table.find("retentiontime"), table.find("id")
     if ids is not None and (table.text(ids).isna().any() or not table.text(ids).is_unique):
-        table = _swapped(table, ids, replace(ids, header="id in the file"))
+        table = table.swap(ids, replace(ids, header="id in the file"))
     if spare is None or (text := table.text(spare).dropna()).empty:
         return table
     if text.map(adduct_polarity).count() > len(text) / 2 and not table.find("adduct"):
-        return _swapped(table, spare, replace(spare, role="adduct"))
+        return table.swap(spare, replace(spare, role="adduct"))
     if rt is not None and table.text(rt).count() == 0 and text.map(looks_numeric).all():
         table.notes.append("retention_time is empty; took the times from 'modifications'.")
-        return _swapped(table, rt, replace(rt, cells=spare.cells))
+        return table.swap(rt, replace(rt, cells=spare.cells))
     return table
 
 
@@ -181,6 +190,6 @@ def agilent(table: Table) -> Table:
     agree = [abs(ion_mz(0, f"[M+{text}]+") - masses[at]) < 0.1 for at, text in formulas.items()]
     neutral = sum(agree) > len(agree) / 2 or any("@" in text for text in table.text(name).dropna())
     if table.find("mz") or neutral:
-        return _swapped(table, mass, replace(mass, role="neutral_mass"))
+        return table.swap(mass, replace(mass, role="neutral_mass"))
     table.notes.append("Took 'Mass' for an m/z; if it is neutral, give --neutral-mass-column Mass.")
-    return _swapped(table, mass, replace(mass, role="mz"))
+    return table.swap(mass, replace(mass, role="mz"))

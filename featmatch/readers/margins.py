@@ -1,7 +1,6 @@
 """Rows around the features that describe the columns: classes, batches, units and totals."""
 
 import re
-from dataclasses import replace
 
 import numpy as np
 
@@ -14,6 +13,10 @@ from featmatch.readers.headers import (
 from featmatch.readers.notation import MISSING_WORDS, NOT_DETECTED, looks_numeric
 from featmatch.readers.table import Table
 
+_UNIT = re.compile(
+    r"\W*(units?|da|th|u|amu|m/z|min(ute)?s?|s|sec(ond)?s?|a\.?u|counts|cps|area|height|intensity)?\W*",
+    re.I,
+)
 _TOTAL = re.compile("(grand)?totals?|sum|mean|average|median")
 
 
@@ -44,6 +47,10 @@ def read_rows_below(table: Table) -> Table:
             table = units
         elif role := sample_role(label) or _unnamed_fact(table, row):
             table = _with_facts(table, role, row, row.index(label) + 1 if sample_role(label) else 1)
+            if not sample_role(label):
+                table.notes.append(
+                    f"Took row {table.rows[position]} for the {role} of each sample."
+                )
         else:
             break
         keep[position] = False
@@ -54,13 +61,12 @@ def read_rows_below(table: Table) -> Table:
 
 
 def _units(table: Table, row: list[str]) -> Table | None:
+    """Give the table with the unit of its times, if the row holds nothing but units."""
+    if not all(map(_UNIT.fullmatch, row)):
+        return None
     rt = table.find(*FEATURE_HEADERS["rt"])
     unit = stated_unit(row[table.columns.index(rt)]) if rt else None
-    if unit is None or any(map(looks_numeric, row)):
-        return None
-    return table.with_columns(
-        [replace(c, facts={"unit": unit}) if c is rt else c for c in table.columns]
-    )
+    return table.swap(rt, rt.with_fact("unit", unit)) if rt and unit else table
 
 
 def _unnamed_fact(table: Table, row: list[str]) -> str | None:

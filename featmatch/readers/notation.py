@@ -1,6 +1,7 @@
 """Cells into numbers, with decimal points or commas and the usual words for a missing value."""
 
 import re
+from contextlib import suppress
 from dataclasses import dataclass
 
 import numpy as np
@@ -20,7 +21,7 @@ _COMMON_NO_VALUE = ["NA", "null", "None", "N/A"]
 
 _SPACES = "[ \N{NO-BREAK SPACE}\N{NARROW NO-BREAK SPACE}\N{THIN SPACE}'\u2019]"
 _NUMBER = r"^[+-]?(([0-9]+\.?[0-9]*|\.[0-9]+)(e[+-]?[0-9]+)?|inf|infinity)$"
-_ANY_NUMBER = re.compile(r"[+-]?(\d[\d.,]*|[.,]\d+)([eE][+-]?\d+)?")
+_ANY_NUMBER = re.compile(rf"[+-]?(\d+({_SPACES}\d{{3}})*([.,][\d.,]*)?|[.,]\d+)([eE][+-]?\d+)?")
 _EITHER_WAY = re.compile(r"[+-]?[1-9]\d{0,2}[.,]\d{3}")
 _COLUMNS_SAMPLED, _ROWS_SAMPLED = 60, 300
 
@@ -39,10 +40,6 @@ class Notation:
 
     decimal: str = "."
     groups_thousands: bool = False
-
-    @property
-    def other_mark(self) -> str:
-        return "," if self.decimal == "." else "."
 
 
 def find_notation(table: Table) -> Notation:
@@ -90,11 +87,9 @@ def parse_numbers(column: Column, notation: Notation) -> Numbers:
     no_faults = np.empty(0, dtype=int)
     if not column.is_text:
         return Numbers(_floats(column.cells), no_faults)
-    if notation.decimal == ".":
-        try:
-            return Numbers(_floats(_null_where_in(column.cells, _COMMON_NO_VALUE)), no_faults)
-        except pa.ArrowInvalid:
-            pass
+    cells = _null_where_in(column.cells, _COMMON_NO_VALUE)
+    with suppress(pa.ArrowInvalid):
+        return Numbers(_floats(cells if notation.decimal == "." else _swap_marks(cells)), no_faults)
     cells = _null_where_in(pc.utf8_lower(column.trimmed()), _NO_VALUE)
     cells = _in_plain_notation(pc.replace_substring(cells, "\N{MINUS SIGN}", "-"), notation)
     valid = pc.match_substring_regex(cells, _NUMBER)
@@ -106,23 +101,35 @@ def _floats(cells: pa.ChunkedArray) -> np.ndarray:
     return pc.cast(cells, pa.float64(), safe=False).to_numpy()
 
 
+def _swap_marks(cells: pa.ChunkedArray) -> pa.ChunkedArray:
+    """Exchange commas and points in the bytes, many times faster than Arrow does it by cell."""
+    chunks = []
+    for chunk in cells.chunks:
+        valid, offsets, text = chunk.buffers()
+        text = pa.py_buffer(bytes(text or b"").translate(bytes.maketrans(b",.", b".,")))
+        parts = [valid, offsets, text]
+        chunks.append(pa.Array.from_buffers(chunk.type, len(chunk), parts, offset=chunk.offset))
+    return pa.chunked_array(chunks, cells.type)
+
+
 def _null_where_in(cells: pa.ChunkedArray, words: list[str]) -> pa.ChunkedArray:
     found = pc.is_in(cells, pa.array(words))
     return pc.if_else(found, None, cells) if pc.any(found).as_py() else cells
 
 
 def _in_plain_notation(cells: pa.ChunkedArray, notation: Notation) -> pa.ChunkedArray:
-    mark = f"({_SPACES}|[{notation.other_mark}])" if notation.groups_thousands else _SPACES
+    other = "," if notation.decimal == "." else "."
+    mark = f"({_SPACES}|[{other}])" if notation.groups_thousands else _SPACES
     grouped = pc.match_substring_regex(cells, _grouped(mark, notation.decimal))
     if pc.any(grouped).as_py():
         cells = pc.if_else(grouped, pc.replace_substring_regex(cells, mark, ""), cells)
-    if notation.decimal == ".":
-        return cells
-    # Among decimal commas, 1.234 may be a thousand; 1.2345 cannot, nor can its neighbours.
-    doubtful = pc.match_substring_regex(cells, _grouped("[.]", ","))
-    pointed = pc.match_substring(cells, ".")
-    if pc.any(doubtful).as_py() and pc.all(pc.equal(doubtful, pointed)).as_py():
+    # A column may differ from its table: 1.2345 can be read in one way only, unlike 1.234.
+    doubtful = pc.match_substring_regex(cells, _grouped(f"[{other}]", notation.decimal))
+    foreign = pc.match_substring(cells, other)
+    if pc.any(doubtful).as_py() and pc.all(pc.equal(doubtful, foreign)).as_py():
         cells = pc.if_else(doubtful, "?", cells)
+    elif other == "," and pc.any(pc.match_substring(cells, ".")).as_py():
+        return cells
     return pc.replace_substring(cells, ",", ".")
 
 
@@ -151,7 +158,8 @@ def typed(text: pd.Series, notation: Notation) -> pd.Series:
         return text.str.lower() == "true"
     cells = pa.chunked_array([pa.array(text, pa.string(), from_pandas=True)])
     numbers = parse_numbers(Column("", cells), notation)
-    is_code = present.str.fullmatch(r"0\d+|\d{16,}").any()
+    lists = r"|\d+,\d+" if notation == Notation() else ""
+    is_code = present.str.fullmatch(rf"0\d+|\d{{16,}}{lists}").any()
     if is_code or numbers.count < len(present):
         return text.where(text.index.isin(present.index))
     whole = len(present) == len(text) and present.str.fullmatch(r"[+-]?\d{1,15}").all()

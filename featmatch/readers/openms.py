@@ -10,7 +10,7 @@ from featmatch.readers.producers import Producer
 from featmatch.readers.records import Records
 from featmatch.readers.table import Table
 
-SIGNATURE = re.compile(rb'^"?#CONSENSUS"?([\t,; ])"?rt_cf', re.M | re.I)
+SIGNATURE = re.compile(rb'^"?#CONSENSUS"? *([\t,; ]) *"?rt.?cf', re.M | re.I)
 OPENMS = Producer(
     "OpenMS TextExporter",
     columns={"id": ("id",), "mz": ("mzcf",), "rt": ("rtcf",)},

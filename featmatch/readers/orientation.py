@@ -95,7 +95,7 @@ def turn(table: Table) -> Table:
             column = column.with_fact(origin.header, described[origin][at])
         columns.append(column)
     numbers = [at for at, column in enumerate(others, 2) if column not in described]
-    return replace(table, columns=columns, rows=np.array(numbers), above=(), turned=True)
+    return replace(table, columns=columns, rows=np.array(numbers), turned=True)
 
 
 def _describes_samples(

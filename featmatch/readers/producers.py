@@ -10,6 +10,7 @@ from dataclasses import dataclass, field, replace
 
 from featmatch.readers import header_row, layouts
 from featmatch.readers.headers import FEATURE_HEADERS, header_key
+from featmatch.readers.notation import looks_numeric
 from featmatch.readers.table import Table
 
 
@@ -36,6 +37,9 @@ class Producer:
     """Whether only the columns that `prepare` or the format marks are samples."""
     own_export: bool = False
     """Whether featmatch wrote it, so that all its text is meant as it stands."""
+
+    def is_per_sample(self, header: str) -> bool:
+        return bool(self.per_sample and re.fullmatch(self.per_sample, header, re.I))
 
 
 UNKNOWN = Producer("feature table")
@@ -78,7 +82,7 @@ PRODUCERS = (
     ),
     Producer(
         "MS-DIAL",
-        ("alignmentid", "averagemz|averagertmin"),
+        ("alignmentid|averagemz", "averagertmin"),
         {"id": ("alignmentid",), "mz": ("averagemz", "quantmass"), "name": ("metabolitename",)},
         rt_unit="minutes",
         samples_after="msmsspectrum|eispectrum",
@@ -87,7 +91,11 @@ PRODUCERS = (
     ),
     Producer(
         "Progenesis QI",
-        ("compound", "mz", "retentiontimemin", "neutralmassda|chromatographicpeakwidthmin"),
+        (
+            "compound",
+            "mz|retentiontimemin",
+            "(normali[sz]ed|raw)abundance|chromatographicpeakwidthmin|accepteddescription",
+        ),
         {
             "id": ("compound",),
             "name": ("accepteddescription", "description"),
@@ -99,12 +107,12 @@ PRODUCERS = (
     ),
     Producer(
         "Compound Discoverer",
-        ("rtmin", "calcmw|molecularweight", "(norm|group)?area.+|annot.+|checked|tags|ms2"),
+        ("rtmin", "calcmw|molecularweight", "(norm|group)?area.+|annot.+|checked|tags"),
         {"id": ("(compounds?|feature)?id",), "adduct": ("referenceion",)},
         samples=(r"Area ?: *(.+?)(?: *\(F\d+\))?", r"Norm\.? ?Area ?: *(.+?)(?: *\(F\d+\))?"),
         per_sample=r".+:.+\(F\d+\)",
+        not_samples="(group)?area.*|annot.*|.*(results|bestmatch|ratio|coverage).*",
         prepare=layouts.compound_discoverer,
-        marks_samples=True,
     ),
     Producer(
         "MZmine",
@@ -196,6 +204,12 @@ PRODUCERS = (
         prepare=layouts.agilent,
     ),
     Producer(
+        "UmetaFlow",
+        ("mz", "rt", "quality", "charge", ".+mzml"),
+        rt_unit="seconds",
+        rt_often_converted=True,
+    ),
+    Producer(
         "Eclipse input",
         ("compoundid", "mz", "rt", "annotationid|intensity"),
         {"id": ("compoundid",), "name": ("metabolite", "annotationid", "name")},
@@ -204,7 +218,7 @@ PRODUCERS = (
 
 
 def recognise(headers: Sequence[str]) -> Producer:
-    keys = "\n".join(map(header_key, headers))
+    keys = "\n".join(header_key(header) for header in headers if not looks_numeric(header))
     for producer in PRODUCERS:
         if all(re.search(f"^({pattern})$", keys, re.M) for pattern in producer.signature):
             return producer

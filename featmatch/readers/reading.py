@@ -114,7 +114,7 @@ def _open(path: Path, kind: str, options: ReadOptions) -> tuple[Table, Producer]
     if workbench.SIGNATURE.match(start):
         return workbench.read_mwtab(source, data)
     if found := mztab.SIGNATURE.search(start):
-        return mztab.read_mztab(source, data, (found[1] or found[2]).decode())
+        return mztab.read_mztab(source, data, found[1].decode())
     if found := openms.SIGNATURE.search(start):
         return openms.read_openms(source, data, found[1].decode())
     return arrange(read_delimited(source, data, producers.find_header), options)

@@ -51,7 +51,7 @@ def block_table(
     data = b"\n".join(lines.values())
     table = parse_rows(
         source, header, data, delimiter, row_numbers=list(lines), quoted=delimiter != "\t"
-    )
+    ).without_blanks()
     return (
         table.with_columns([_without_quotes(c) for c in table.columns]) if b'"' in data else table
     )

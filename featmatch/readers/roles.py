@@ -3,6 +3,7 @@
 import pandas as pd
 
 from featmatch.errors import InputError
+from featmatch.readers.coded_ids import CODED_ID
 from featmatch.readers.headers import FEATURE_HEADERS, find_key, header_key, stated_unit
 from featmatch.readers.identifications import polarity_from_word
 from featmatch.readers.notation import looks_numeric
@@ -25,6 +26,9 @@ def find_roles(table: Table, producer: Producer, options: ReadOptions) -> Roles:
         for role in _OPTION_ROLES
         if (header := getattr(options, f"{role}_column")) is not None
     }
+    for role in ("mz", "neutral_mass"):
+        if role in roles and _holds_coded_ids(table, roles[role]):
+            roles["id"] = roles.pop(role)
     for column in table.columns:
         if column.role in FEATURE_HEADERS and column not in roles.values():
             roles.setdefault(str(column.role), column)
@@ -58,6 +62,9 @@ def _named_column(table: Table, role: str, header: str) -> Column:
 def _choose(table: Table, role: str, found: list[Column], producer: Producer) -> Column | None:
     if producer.own_export:
         return found[0] if found else None
+    if role == "id":
+        # These often identify the compound, which several features can share.
+        found = [c for c in found if c.key not in ("name", "compoundid") or _is_key(table.text(c))]
     if role == "polarity":
         found = [c for c in found if table.text(c).map(polarity_from_word).count()]
     if role in ("mz", "rt") and len(found) > 1:
@@ -72,10 +79,12 @@ def _choose(table: Table, role: str, found: list[Column], producer: Producer) ->
 
 
 def _unlabelled_ids(table: Table, producer: Producer, roles: Roles) -> Column | None:
-    """Give the first column if it can only be the ids."""
-    first = table.columns[0]
-    if not first.header:
+    """Give the first column if it can only be the ids, or the last if it spells out masses."""
+    first, last = table.columns[0], table.columns[-1]
+    if not first.header and table.text(first).count():
         return first
+    if not roles and _holds_coded_ids(table, last):
+        return last
     other_roles = [column for role, column in roles.items() if role != "name"]
     if first in other_roles or first.sample or "id" in producer.columns:
         return None
@@ -84,8 +93,15 @@ def _unlabelled_ids(table: Table, producer: Producer, roles: Roles) -> Column | 
     if _is_number_column(text, allow_whole=not has_place and first.key.isalpha()):
         return None
     # With nothing else to go by, repeated ids are a fault to report, not a reason to number them.
-    complete = text.notna().all() and text.is_unique
-    return first if complete or not (has_place or first is roles.get("name")) else None
+    return first if _is_key(text) or not (has_place or first is roles.get("name")) else None
+
+
+def _holds_coded_ids(table: Table, column: Column) -> bool:
+    return any(map(CODED_ID.fullmatch, table.text(column).dropna()[:1]))
+
+
+def _is_key(text: pd.Series) -> bool:
+    return bool(text.notna().all() and text.is_unique)
 
 
 def _is_number_column(text: pd.Series, *, allow_whole: bool) -> bool:

@@ -68,9 +68,12 @@ def read_samples(
         samples = {free[at]: marked.get(free[at], free[at].header) for at in chosen}
     elif marked or producer.marks_samples:
         samples = marked
-        _refuse_summaries_alone(table, samples)
     else:
-        return _numeric_columns(table, _candidates(table, free, producer), producer, notation)
+        after = _after_marker(table, free, producer)
+        kept, values = _numeric_columns(table, _candidates(free, after, producer), notation)
+        if not after:
+            kept = _without_intruders(table, kept, values)
+        return {column: column.header for column in kept}, values[: len(kept)]
     values = np.empty((len(samples), len(table.rows)))
     for row, column in zip(values, samples, strict=True):
         row[:] = require_numbers(table, column, parse_numbers(column, notation))
@@ -90,26 +93,23 @@ def _marked(free: list[Column], producer: Producer) -> Samples:
     return samples
 
 
-def _refuse_summaries_alone(table: Table, samples: Samples) -> None:
-    if not samples and (summary := table.find("grouparea.+")):
-        raise InputError(
-            f"{table.source}: there are summaries such as {summary.header!r}, but no values of "
-            f"single samples. Export the 'Area' columns too, or give --sample-columns "
-            f"'Group Area*' to use the summaries."
-        )
+def _after_marker(table: Table, free: list[Column], producer: Producer) -> set[Column]:
+    """Give the columns where this producer puts its samples, unless they were rearranged."""
+    marker = table.find(producer.samples_after) if producer.samples_after else None
+    after = set(table.columns[table.columns.index(marker) + 1 :]) if marker else set()
+    return after if len(after - set(free)) < 2 else set()
 
 
-def _candidates(table: Table, free: list[Column], producer: Producer) -> list[Column]:
+def _candidates(free: list[Column], after: set[Column], producer: Producer) -> list[Column]:
     """Give the columns that neither their place nor their header rules out."""
     free = [
         column
         for column in free
         if column.header
         and column.role is None
+        and not producer.is_per_sample(column.header)
         and not (producer.not_samples and re.fullmatch(producer.not_samples, column.key))
     ]
-    marker = table.find(producer.samples_after) if producer.samples_after else None
-    after = set(table.columns[table.columns.index(marker) + 1 :]) if marker else set()
     free = [column for column in free if column in after] or free
     properties = feature_properties([column.header for column in free])
     # A column with a class or a batch is a sample, whatever its name.
@@ -117,8 +117,9 @@ def _candidates(table: Table, free: list[Column], producer: Producer) -> list[Co
 
 
 def _numeric_columns(
-    table: Table, candidates: list[Column], producer: Producer, notation: Notation
-) -> tuple[Samples, np.ndarray]:
+    table: Table, candidates: list[Column], notation: Notation
+) -> tuple[list[Column], np.ndarray]:
+    """Give the candidates that hold numbers, and an array that starts with their values."""
     values = np.empty((len(candidates), len(table.rows)))
     kept: list[Column] = []
     texts = []
@@ -133,9 +134,7 @@ def _numeric_columns(
     for column, numbers in texts:
         if families[name_family(column.header)] or has_raw_file_suffix(column.header):
             require_numbers(table, column, numbers, _ADVICE)
-    if not (producer.samples_after and table.find(producer.samples_after)):
-        kept = _without_intruders(table, kept, values)
-    return {column: column.header for column in kept}, values[: len(kept)]
+    return kept, values
 
 
 def _is_injection(column: Column) -> bool:
@@ -157,7 +156,7 @@ def _without_intruders(table: Table, columns: list[Column], values: np.ndarray) 
             f"--sample-columns overrides that."
         )
         table.notes.append(note)
-        warnings.warn(f"{table.source}: {note}", FeatmatchWarning, stacklevel=7)
+        warnings.warn(f"{table.source}: {note}", FeatmatchWarning, stacklevel=6)
     kept = [at for at in range(len(columns)) if at not in reasons]
     for new, old in enumerate(kept):
         if new != old:

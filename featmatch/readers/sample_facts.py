@@ -9,7 +9,7 @@ from featmatch.errors import InputError
 from featmatch.readers.headers import RAW_FILE_SUFFIX, SAMPLE_NAME_HEADER, header_key, sample_role
 from featmatch.readers.notation import Notation, typed
 from featmatch.readers.table import listed
-from featmatch.study import sample_type_from_label, sample_type_from_name
+from featmatch.study import sample_type_from_label
 
 _NAMING_COLUMNS = ("study", "sample")
 
@@ -39,9 +39,16 @@ def standard_facts(facts: pd.DataFrame) -> pd.DataFrame:
         if (labels.notna() & types.isna()).any():
             facts["type"] = labels
     if "class" in facts:
-        by_class = facts["class"].astype(object).map(lambda x: sample_type_from_name(str(x)))
-        types = types.where(types.notna() | (by_class == "sample"), by_class)
+        types = types.where(types.notna(), facts["class"].astype(object).map(_type_of_class))
     return facts.assign(sample_type=types)
+
+
+def _type_of_class(name: object) -> str | None:
+    """A class is a kind of injection only if it says nothing else: "blank control" may be mice."""
+    key = header_key(str(name).rpartition(":")[2])
+    if re.fullmatch(r"((pool(ed)?)?qcs?|pool(ed)?|qualitycontrol)\d*", key):
+        return "qc"
+    return "blank" if re.fullmatch(r"(solvent|process|extraction|method)?blanks?\d*", key) else None
 
 
 def rows_for_samples(

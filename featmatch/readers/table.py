@@ -4,6 +4,7 @@ import unicodedata
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
+from itertools import zip_longest
 
 import numpy as np
 import pandas as pd
@@ -20,8 +21,9 @@ _LATE_QUOTES = r'^ +"(.*)" *$'
 
 def tidy(text: str) -> str:
     """Remove the differences between texts that nobody can see."""
-    text = text.replace("\N{NO-BREAK SPACE}", " ")
-    return unicodedata.normalize("NFC", text).strip(_BLANKS)
+    if not text.isascii():
+        text = unicodedata.normalize("NFC", text.replace("\N{NO-BREAK SPACE}", " "))
+    return text.strip(_BLANKS)
 
 
 @dataclass(frozen=True, eq=False)
@@ -33,6 +35,8 @@ class Column:
     """The sample whose values these are, where the layout says so."""
     facts: Mapping[str, str] = field(default_factory=dict)
     """What rows above or below the header say about the column, such as its class."""
+    above: tuple[str, ...] = ()
+    """Its cells in the rows above the header."""
     role: str | None = None
     """A column of `var`, or "extra", where the layout says so and the header does not."""
 
@@ -67,8 +71,6 @@ class Table:
     columns: list[Column]
     rows: np.ndarray
     """The number of each row in the file, from 1."""
-    above: Sequence[Sequence[str]] = ()
-    """The rows above the header."""
     delimiter: str = ""
     """Empty unless the table was delimited text."""
     turned: bool = False
@@ -88,8 +90,10 @@ class Table:
     def text(self, column: Column, *, verbatim: bool = False) -> pd.Series:
         """Give a column as text, NaN where it is empty."""
         cells = pc.cast(column.cells, pa.string()) if verbatim else column.trimmed()
-        values = [cell if verbatim or not cell else tidy(cell) for cell in cells.to_pylist()]
-        if self.delimiter:
+        values = cells.to_numpy()
+        if not verbatim and not pc.all(pc.string_is_ascii(cells)).as_py():
+            values = [cell and tidy(cell) for cell in values]
+        if self.delimiter and pc.any(pc.starts_with(cells, "'")).as_py():
             values = [cell and unescape(cell) for cell in values]
         return pd.Series([cell or np.nan for cell in values], dtype=object)
 
@@ -103,6 +107,22 @@ class Table:
 
     def with_columns(self, columns: Sequence[Column]) -> "Table":
         return replace(self, columns=list(columns))
+
+    def swap(self, old: Column, new: Column) -> "Table":
+        return self.with_columns([new if column is old else column for column in self.columns])
+
+    def with_rows_above(self, rows: Sequence[Sequence[str]]) -> "Table":
+        return self.with_columns(
+            [
+                replace(column, above=tuple(row[at] if at < len(row) else "" for row in rows))
+                for at, column in enumerate(self.columns)
+            ]
+        )
+
+    @property
+    def above(self) -> list[list[str]]:
+        """The rows above the header."""
+        return [list(row) for row in zip_longest(*(c.above for c in self.columns), fillvalue="")]
 
     def keep_rows(self, keep: np.ndarray) -> "Table":
         positions = np.flatnonzero(keep)

@@ -1,6 +1,5 @@
 """Make a study of a table, whoever produced it."""
 
-import re
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -19,7 +18,7 @@ from featmatch.readers.roles import Roles, find_roles, refuse_bare_mass
 from featmatch.readers.sample_columns import Samples, read_samples
 from featmatch.readers.sample_facts import standard_facts, typed_facts
 from featmatch.readers.side_tables import with_sample_sheet
-from featmatch.readers.table import Column, Table, listed
+from featmatch.readers.table import Table, listed
 from featmatch.study import make_study
 
 
@@ -27,7 +26,9 @@ def arrange(table: Table, options: ReadOptions) -> tuple[Table, Producer]:
     """Recognise the producer, and give the table with one feature in each row."""
     if not table.columns:
         raise InputError(f"{table.source}: the table is empty. Export it again.")
-    producer = producers.recognise([column.header for column in table.columns])
+    if table.keys[0] == "samplemetadata":
+        raise InputError(f"{table.source}: this table describes samples. Give the dataMatrix.")
+    producer = producers.recognise([x for c in table.columns for x in (*c.above, c.header)])
     named = {options.id_column, options.mz_column, options.rt_column, options.neutral_mass_column}
     if options.orientation == "features-in-columns" or (
         options.orientation == "auto"
@@ -64,12 +65,13 @@ def table_to_study(
     features, facts = read_features(table, roles, producer, notation, options)
     free = [column for column in table.columns if column not in roles.values()]
     samples, values = read_samples(table, free, producer, notation, options.sample_columns)
+    _refuse_summaries_alone(table, samples)
     _refuse_nothing_to_match(table, features, samples, producer)
     others = [column for column in free if column not in samples]
-    left_out = {c: c.header for c in others if c.sample or _is_per_sample(c, producer)}
+    left_out = {c: c.header for c in others if c.sample or producer.is_per_sample(c.header)}
     extra = [column for column in others if column not in left_out]
     var = with_extra_columns(features, table, extra, notation, own=producer.own_export)
-    if producer is producers.UNKNOWN and options.sample_columns is None:
+    if (producer is producers.UNKNOWN or not samples) and options.sample_columns is None:
         _note_numeric_columns(table, var.iloc[:, features.shape[1] :])
     obs = _sample_facts(table, samples, notation)
     if sample_sheet is not None and len(obs):
@@ -78,7 +80,7 @@ def table_to_study(
     if not producer.own_export:
         _add_polarity_of_runs(table, var, obs, values)
     reading = facts | {
-        "format": producer.name,
+        "format": _layout_name(table) if producer is producers.UNKNOWN else producer.name,
         "path": path,
         "orientation": "features-in-columns" if table.turned else "features-in-rows",
         "left_out": list(left_out.values()),
@@ -90,6 +92,13 @@ def table_to_study(
     )
 
 
+def _layout_name(table: Table) -> str:
+    if table.turned and table.keys[1:3] == ["mz", "rt"]:
+        return "GromovMatcher input"
+    labelled = [bool({"class", "Label"} & set(column.facts)) for column in table.columns]
+    return "MetaboAnalyst layout" if any(labelled) and all(labelled[1:]) else producers.UNKNOWN.name
+
+
 def _note_numeric_columns(table: Table, extra: pd.DataFrame) -> None:
     if numeric := list(extra.select_dtypes("number")):
         table.notes.append(
@@ -98,8 +107,13 @@ def _note_numeric_columns(table: Table, extra: pd.DataFrame) -> None:
         )
 
 
-def _is_per_sample(column: Column, producer: Producer) -> bool:
-    return bool(producer.per_sample and re.fullmatch(producer.per_sample, column.header, re.I))
+def _refuse_summaries_alone(table: Table, samples: Samples) -> None:
+    if not samples and (summary := table.find("grouparea.+")):
+        raise InputError(
+            f"{table.source}: there are summaries such as {summary.header!r}, but no values of "
+            f"single samples. Export the 'Area' columns too, or give --sample-columns "
+            f"'Group Area*' to use the summaries."
+        )
 
 
 def _refuse_missing_header(table: Table, roles: Roles) -> None:

@@ -6,10 +6,11 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 
 from featmatch.errors import InputError
 from featmatch.readers import files
-from featmatch.readers.headers import header_key, stated_unit
+from featmatch.readers.headers import FEATURE_HEADERS, header_key, stated_unit
 from featmatch.readers.identifications import polarity_from_word
 from featmatch.readers.producers import Producer
 from featmatch.readers.records import Records, block_table, cells_of
@@ -19,8 +20,8 @@ SIGNATURE = re.compile(rb'\s*"?#METABOLOMICS WORKBENCH', re.I)
 WORKBENCH = Producer(
     "Metabolomics Workbench",
     columns={
-        "mz": ("moverzquant|quanti(fi|tat)edmz|mz|moverz|masstocharge",),
-        "rt": ("rt|retentiontimes?(min|minutes|s|sec|seconds)?|rtmin", "retentionindex|ri"),
+        "mz": (*FEATURE_HEADERS["mz"], "quanti(fi|tat)edmz"),
+        "rt": (*FEATURE_HEADERS["rt"], "retentiontimes", "ri"),
     },
     marks_samples=True,
 )
@@ -58,10 +59,20 @@ def read_mwtab(source: str, data: bytes) -> tuple[Table, Producer]:
     ids = names.where(repeat == 0, names + " (" + (repeat + 1).astype(str) + ")")
     columns = [text_column("id", ids), text_column("name", names)]
     metabolites = _block(source, data, "METABOLITES")
-    if metabolites is not None:
-        columns += _aligned(metabolites, names)
+    if metabolites is not None and len(metabolites.rows):
+        columns += _aligned(_with_ri_explained(metabolites), names)
     samples = [replace(column, sample=column.header) for column in table.columns[1:]]
     return _described(table.with_columns(columns + samples), records), WORKBENCH
+
+
+def _with_ri_explained(metabolites: Table) -> Table:
+    """`ri` holds times or retention indices; `ri_type` may say which, and in what unit."""
+    ri, kind = metabolites.find("ri"), metabolites.find("ritype")
+    if ri is None or kind is None or (kinds := metabolites.text(kind).dropna()).empty:
+        return metabolites
+    if re.search(r"index|kovats|fiehn|\bri\b", kinds.iloc[0], re.I):
+        return metabolites.swap(ri, replace(ri, header="retention index"))
+    return metabolites.swap(ri, ri.with_fact("unit", stated_unit(kinds.iloc[0]) or ""))
 
 
 def _aligned(metabolites: Table, names: pd.Series) -> list[Column]:
@@ -73,12 +84,8 @@ def _aligned(metabolites: Table, names: pd.Series) -> list[Column]:
         labels = [pd.MultiIndex.from_arrays([x, x.groupby(x).cumcount()]) for x in (ours, theirs)]
         found = labels[1].get_indexer(labels[0])
         positions = np.where(found >= 0, found, positions)
-    rows = [int(at) if at >= 0 else None for at in positions]
-    return [
-        text_column(column.header, [None if at is None else cells[at] for at in rows])
-        for column in metabolites.columns[1:]
-        if (cells := column.cells.to_pylist())
-    ]
+    rows = pa.array(positions, mask=positions < 0)
+    return [replace(column, cells=column.cells.take(rows)) for column in metabolites.columns[1:]]
 
 
 def _described(table: Table, records: Records) -> Table:
