@@ -18,8 +18,8 @@ def _option(flag: str, value: str | None, text: str) -> Any:
 Studies = Annotated[
     list[Path],
     typer.Argument(
-        metavar="STUDY STUDY [STUDY ...]",
-        help="Feature tables, mzTab-M or AnnData files. An earlier merged file counts as one.",
+        metavar="STUDY",
+        help="Two or more feature tables, mzTab-M or AnnData files, or earlier merged files.",
     ),
 ]
 Output = Annotated[Path, typer.Option("-o", "--output", metavar="DIR", help="The result folder.")]

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy.sparse import coo_array
+from scipy.sparse import coo_array, csr_array
 from scipy.sparse.csgraph import connected_components
 
 # Two groups join only if this share of the comparisons between their members is in favour,
@@ -32,61 +32,76 @@ class Links:
 
 
 def group_features(
-    study: NDArray[np.intp], compared: NDArray[np.bool_], links: Links, rejected: NDArray[np.intp]
+    study: NDArray[np.intp], links: Links, rejected: NDArray[np.intp]
 ) -> tuple[NDArray[np.intp], NDArray[np.float64]]:
     """Give each feature a group label, and its support: its mean confidence with the others.
 
-    `study` numbers each feature's study, `compared[s, t]` says whether two studies have matches,
-    and `rejected` holds pairs that must stay apart. Ties go to the features with lower numbers.
+    `study` numbers each feature's study, and `rejected` holds pairs that must stay apart.
+    Ties go to the features with lower numbers.
     """
     size = len(study)
     ends = links.first[links.accepted], links.second[links.accepted]
     graph = coo_array((np.ones(len(ends[0])), ends), shape=(size, size))
     chain = connected_components(graph, directed=False)[1].astype(np.intp)
 
-    slots, counts = np.unique(chain * len(compared) + study, return_counts=True)
-    agreement = _mean_within(chain, study, compared, links, links.approval)
+    members = _members_by_study(chain, study)
+    weight = _pair_weights(members, study[ends[0]], study[ends[1]])
+    agreement = _mean_within(chain, study, weight, links, links.approval)
     doubtful = [
-        slots[counts > 1] // len(compared),
+        (members > 1).nonzero()[0],
         chain[agreement < _EVIDENT_AGREEMENT],
         chain[rejected[:, 0]][chain[rejected[:, 0]] == chain[rejected[:, 1]]],
     ]
     in_doubt = np.isin(chain, np.concatenate(doubtful))
     inside = in_doubt[links.first] & (chain[links.first] == chain[links.second])
 
-    clusters = _Clusters(study.tolist(), compared)
+    clusters = _Clusters(study, weight)
     clusters.add_links(links, np.flatnonzero(inside), rejected)
     clusters.join_all()
     labels = np.where(in_doubt, size + np.arange(size), chain)
     for members in clusters.members.values():
         labels[members] = size + min(members)
     labels = np.unique(labels, return_inverse=True)[1]
-    return labels, _mean_within(labels, study, compared, links, links.confidence)
+    return labels, _mean_within(labels, study, weight, links, links.confidence)
+
+
+def _members_by_study(labels: NDArray[np.intp], study: NDArray[np.intp]) -> csr_array:
+    return csr_array((np.ones(len(labels)), (labels, study)))
+
+
+def _pair_weights(
+    members: csr_array, first: NDArray[np.intp], second: NDArray[np.intp]
+) -> NDArray[np.float64]:
+    """For two studies, the share of the chains through both in which they match directly.
+
+    Two studies that can hardly be matched, or were not, say little by failing to match a pair.
+    """
+    present = members.sign()
+    shared = (present.T @ present).toarray()
+    direct = coo_array((np.ones(len(first)), (first, second)), shape=shared.shape).toarray()
+    return np.minimum((direct + direct.T) / np.maximum(shared, 1), 1)
 
 
 def _mean_within(
     labels: NDArray[np.intp],
     study: NDArray[np.intp],
-    compared: NDArray[np.bool_],
+    weight: NDArray[np.float64],
     links: Links,
     values: NDArray[np.float64],
 ) -> NDArray[np.float64]:
-    """Each feature's mean link value over the members of its group that it was compared with."""
-    inside = (labels[links.first] == labels[links.second]) & compared[
-        study[links.first], study[links.second]
-    ]
-    ends = np.concatenate([links.first[inside], links.second[inside]])
-    total = np.bincount(ends, np.tile(values[inside], 2), minlength=len(labels))
-    present = coo_array(
-        (np.ones(len(labels)), (labels, study)), shape=(labels.max() + 1, len(compared))
-    )
-    partners = (present @ compared.astype(float))[labels, study]
-    return np.divide(total, partners, out=np.full(len(labels), np.nan), where=partners > 0)
+    """Each feature's weighted mean link value over the other members of its group."""
+    inside = labels[links.first] == labels[links.second]
+    first, second = links.first[inside], links.second[inside]
+    weighted = weight[study[first], study[second]] * values[inside]
+    total = np.bincount(np.append(first, second), np.tile(weighted, 2), minlength=len(labels))
+    partners = (_members_by_study(labels, study) @ weight)[labels, study]
+    mean = np.divide(total, partners, out=np.full(len(labels), np.nan), where=partners > 0)
+    return mean.round(9)
 
 
 @dataclass(slots=True)
 class _Tie:
-    """The sum of the links between two clusters."""
+    """The weighted sum of the links between two clusters."""
 
     confidence: float = 0.0
     approval: float = 0.0
@@ -105,18 +120,19 @@ class _Tie:
 class _Clusters:
     """Average-linkage clustering: the two clusters with the highest mean confidence join first."""
 
-    def __init__(self, study: list[int], compared: NDArray[np.bool_]) -> None:
+    def __init__(self, study: NDArray[np.intp], weight: NDArray[np.float64]) -> None:
         self.members: dict[int, list[int]] = {}
-        self._study = study
-        # Sets of studies are bits of an integer.
-        self._compared = [sum(1 << int(t) for t in np.flatnonzero(row)) for row in compared]
-        self._studies: dict[int, int] = {}
+        self._study, self._weight = study, weight
+        self._studies: dict[int, list[int]] = {}
+        self._weight_towards: dict[int, list[float]] = {}
         self._ties: dict[int, dict[int, _Tie]] = defaultdict(dict)
         self._queue: list[tuple[bool, float, int, int, int]] = []
 
     def add_links(self, links: Links, chosen: NDArray[np.intp], rejected: NDArray[np.intp]) -> None:
-        fields = links.confidence, links.approval, links.accepted, links.forced
-        rows = (field[chosen].tolist() for field in (links.first, links.second, *fields))
+        ends = links.first[chosen], links.second[chosen]
+        weight = self._weight[self._study[ends[0]], self._study[ends[1]]]
+        sums = weight * links.confidence[chosen], weight * links.approval[chosen]
+        rows = (f.tolist() for f in (*ends, *sums, links.accepted[chosen], links.forced[chosen]))
         for first, second, *tie in zip(*rows, strict=True):
             self._ties[first][second] = self._ties[second][first] = _Tie(*tie)
         for first, second in rejected.tolist():
@@ -124,7 +140,8 @@ class _Clusters:
                 self._ties[first][second] = self._ties[second][first] = _Tie(rejected=True)
         for feature in self._ties:
             self.members[feature] = [feature]
-            self._studies[feature] = 1 << self._study[feature]
+            self._studies[feature] = [int(self._study[feature])]
+            self._weight_towards[feature] = self._weight[self._study[feature]].tolist()
         for first, ties in self._ties.items():
             for second in ties:
                 if first < second:
@@ -139,12 +156,13 @@ class _Clusters:
 
     def _offer(self, first: int, second: int) -> None:
         tie = self._ties[first][second]
-        if not tie.accepted or tie.rejected or self._studies[first] & self._studies[second]:
+        if (
+            not tie.accepted
+            or tie.rejected
+            or set(self._studies[first]) & set(self._studies[second])
+        ):
             return
-        comparisons = sum(
-            (self._compared[self._study[feature]] & self._studies[second]).bit_count()
-            for feature in self.members[first]
-        )
+        comparisons = sum(self._weight_towards[first][study] for study in self._studies[second])
         if tie.forced or tie.approval >= MIN_AGREEMENT * comparisons:
             # Rounding keeps the order of the sums from deciding a tie.
             mean = round(tie.confidence / comparisons, 9)
@@ -153,7 +171,8 @@ class _Clusters:
 
     def _join(self, kept: int, gone: int) -> None:
         self.members[kept] += self.members.pop(gone)
-        self._studies[kept] |= self._studies.pop(gone)
+        self._studies[kept] += self._studies.pop(gone)
+        self._weight_towards[kept] = self._weight[self._studies[kept]].sum(axis=0).tolist()
         ties = self._ties[kept]
         for other, tie in self._ties.pop(gone).items():
             del self._ties[other][gone]

@@ -49,14 +49,10 @@ def build_members(
     """
     numbering = Numbering(studies)
     names = numbering.names
-    compared = np.zeros((len(names), len(names)), dtype=bool)
-    for (a, b), pair in pairs.items():
-        compared[names.index(a), names.index(b)] = pair.candidates["accepted"].any()
     apart = [(numbering.of(a, [i])[0], numbering.of(b, [j])[0]) for a, i, b, j in rejected]
     study = np.repeat(np.arange(len(names)), numbering.sizes)
     labels, support = group_features(
         study,
-        compared | compared.T,
         _links(pairs, numbering),
         np.array(apart, dtype=np.intp).reshape(-1, 2),
     )

@@ -13,6 +13,7 @@ from anndata import AnnData
 from featmatch.annotation.attach import with_annotations
 from featmatch.annotation.records import ANNOTATION_COLUMNS
 from featmatch.errors import InputError
+from featmatch.matching.side import check_size
 from featmatch.merging.consensus import MERGE_COLUMNS
 from featmatch.merging.sources import merged_from
 from featmatch.pipeline.naming import unused_name
@@ -60,6 +61,7 @@ def read_inputs(inputs: Sequence[Input], progress: Progress) -> None:
         given.study = read(given.source, **asdict(given.read_options))
         if given.study.n_vars == 0:
             raise InputError(f"{label_of(given.source, given.name)}: there are no features.")
+        check_size(given.name, given.study.n_vars)
     _keep_names_apart(inputs)
     for given in inputs:
         for sheet in given.sample_sheets:

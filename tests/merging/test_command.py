@@ -1,0 +1,138 @@
+import hashlib
+import json
+import subprocess
+import sys
+from pathlib import Path
+
+import pandas as pd
+import pytest
+
+import featmatch
+from featmatch.cli import main
+from featmatch.result import writing
+
+EXAMPLES = Path(__file__).parents[2] / "example_data"
+A, B = EXAMPLES / "a.csv", EXAMPLES / "b.csv"
+
+
+@pytest.fixture
+def command(monkeypatch, capsys, tmp_path):
+    """Run `featmatch match ... -o out` in this process; give its status and all it printed."""
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr("signal.signal", lambda *_: None)
+
+    def run(*words):
+        monkeypatch.setattr(sys, "argv", ["featmatch", "match", *map(str, words), "-o", "out"])
+        with pytest.raises(SystemExit) as stop:
+            main()
+        return stop.value.code, "".join(capsys.readouterr())
+
+    return run
+
+
+def test_the_plain_command_does_the_whole_job(command):
+    status, printed = command(A, B)
+    assert status == 0
+    assert "raw values" in printed and "Results are in out" in printed
+    matches, truth = pd.read_csv("out/matches.csv"), pd.read_csv(EXAMPLES / "truth.csv")
+    assert list(matches)[:6] == ["study_a", "id_a", "study_b", "id_b", "confidence", "q_value"]
+    assert list(pd.read_csv("out/candidates.csv")) == list(matches)
+    assert len(matches.merge(truth, on=["id_a", "id_b"])) > 0.95 * len(matches) > 150
+    assert (
+        Path("out/merged.csv")
+        .read_text()
+        .startswith(
+            "id,mz,rt,name,name_source,name_confidence,name_conflict,confidence,n_studies,id_a,id_b,"
+        )
+    )
+    run = json.loads(Path("out/run.json").read_text())
+    assert run["studies"][0]["sha256"] == hashlib.sha256(A.read_bytes()).hexdigest()
+    assert all(Path("out", name).is_file() for name in run["files"])
+
+
+def test_every_option_reaches_the_record(command):
+    Path("names.csv").write_text("id,name,pathway\nB001,[bold]x\x1b[2J,p\n")
+    truth = pd.read_csv(EXAMPLES / "truth.csv")[["id_a", "id_b"]].dropna()
+    truth[:5].to_csv("anchors.csv", index=False)
+    truth[5:6].assign(decision="reject").to_csv("decisions.csv", index=False)
+    status, printed = command(
+        *(A, B, "--samples", EXAMPLES / "samples.csv"),
+        *"""--study-name x --study-name [y] --min-confidence 0.9 --fdr 0.01 --mz-tolerance 20ppm
+        --mz-shift [y]=0 --evidence mz,rt --evidence anchors --ignore-names --anchors anchors.csv
+        --decisions decisions.csv --reference [y] --annotations [y]=names.csv --carry pathway
+        --min-studies 2 --export parquet,mztab --scale x=raw --zeros [y]=measured --no-report
+        --remove-dilution x=no --use-all-injections yes --adjust-for none --rt-unit [y]=seconds
+        """.split(),  # noqa: SIM905
+    )
+    assert status == 0, printed
+    assert "[y]: 300 features" in printed
+    run = json.loads(Path("out/run.json").read_text())
+    assert run["settings"] == {
+        **{"min_confidence": 0.9, "fdr": 0.01, "mz_tolerance": "20ppm", "mz_shift": {"[y]": 0}},
+        **{"evidence": ["mz", "rt", "anchors"], "ignore_names": True, "ignore_mz": False},
+        **{"reference": "[y]", "carry": ["pathway"], "export": ["parquet", "mztab"]},
+        **{"join": "outer", "min_studies": 2, "protect": None},
+    }
+    x, y = (list(study["preprocess_settings"].values()) for study in run["studies"])
+    assert (x, y) == (["raw", "auto", False, True, []], ["auto", "measured", True, True, []])
+    assert run["studies"][1]["reading"]["rt_unit"] == "seconds"
+    assert run["pairs"][0]["anchors"]["given"] == 5
+    roles = {file["role"] for file in run["side_files"]}
+    assert roles == {"anchors", "decisions", "samples", "annotations"}
+    assert "report.html" not in run["files"]
+
+
+@pytest.mark.parametrize(
+    ("words", "message"),
+    [
+        ([A], "at least two"),
+        ([A, A], "same file"),
+        ([A, "gone\x1b[2J.csv"], r"gone\x1b[2J.csv"),
+        ([A, B, "--fdr", "5"], "--fdr must be between 0 and 1"),
+        ([A, B, "--mz-shift", "two"], "--mz-shift needs a number"),
+        ([A, B, "--mz-shift", "z=2"], "STUDY is one of a, b"),
+        ([A, B, "--annotations", "names.csv"], "STUDY=FILE"),
+        ([A, B, "--remove-dilution", "maybe"], "yes, no"),
+        ([A, B, "--reference", "z"], "--reference names the study 'z'"),
+        ([A, B, "--anchors", "gone.csv"], "gone.csv"),
+        ([A, B, "--jobs", "0"], "--jobs"),
+    ],
+)
+def test_faults_get_status_2_and_write_nothing(command, words, message):
+    status, printed = command(*words)
+    assert (status, list(Path().iterdir())) == (2, [])
+    assert message in printed
+
+
+def test_a_used_folder_is_refused_before_any_reading(command):
+    Path("out").mkdir()
+    Path("out/notes.txt").write_text("mine")
+    status, printed = command(A, "gone.csv")
+    assert status == 2 and "--force" in printed
+
+
+def test_an_interrupted_run_leaves_the_earlier_result(command, monkeypatch):
+    def contents():
+        return {path: path.is_file() and path.read_bytes() for path in Path().rglob("*")}
+
+    def interrupt(*_):
+        raise KeyboardInterrupt
+
+    assert command(A, B, "--no-report", "--quiet") == (0, "")
+    before = contents()
+    monkeypatch.setattr(writing, "write_store", interrupt)
+    status, printed = command(A, B, "--force", "--min-confidence", "0.99")
+    assert status != 0 and "Traceback" not in printed
+    assert contents() == before
+
+
+def test_help_and_version_load_no_numerical_library():
+    script = """
+import atexit, sys
+atexit.register(lambda: print({"numpy", "pandas", "scipy"} & set(sys.modules)))
+from featmatch.cli import main
+main()
+"""
+    for words, shown in ((["match", "--help"], "--fdr"), (["--version"], featmatch.__version__)):
+        printed = subprocess.check_output([sys.executable, "-c", script, *words], text=True)
+        assert shown in printed and printed.endswith("set()\n")

@@ -1,0 +1,107 @@
+import json
+import pickle
+import shutil
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import featmatch
+
+FORMAT_1 = Path(__file__).parent / "format_1"
+TABLES = ["matches", "candidates", "consensus", "members", "samples", "transfers", "conflicts"]
+
+
+@pytest.fixture(scope="module")
+def result():
+    return featmatch.match(featmatch.simulate(n_features=120, n_samples=20).studies)
+
+
+@pytest.fixture
+def folder(result, tmp_path):
+    result.write(tmp_path / "out", report=False)
+    return tmp_path / "out"
+
+
+def test_a_loaded_result_equals_the_one_written(result, folder, tmp_path):
+    loaded = featmatch.load(folder)
+    for table in TABLES:
+        pd.testing.assert_frame_equal(getattr(loaded, table), getattr(result, table), obj=table)
+    assert len(loaded.pairs["a", "b"].candidates) == len(result.pairs["a", "b"].candidates)
+    assert loaded.pairs["a", "b"].summary == result.pairs["a", "b"].summary
+    assert repr(loaded) == repr(result)
+    loaded.write(tmp_path / "again", report=False)
+    for file in [*folder.rglob("*.csv"), folder / "run.json"]:
+        assert (tmp_path / "again" / file.relative_to(folder)).read_bytes() == file.read_bytes()
+
+
+def test_a_result_can_go_to_another_process(result):
+    pd.testing.assert_frame_equal(pickle.loads(pickle.dumps(result)).consensus, result.consensus)
+
+
+def test_the_coupling_holds_the_candidates(result):
+    coupling, first = result.coupling(), result.candidates.iloc[0]
+    a, b = (study.var_names for study in result.studies.values())
+    assert coupling.nnz == len(result.candidates)
+    assert coupling[a.get_loc(first["id_a"]), b.get_loc(first["id_b"])] == first["confidence"]
+    assert (result.coupling("b", "a") != coupling.T).nnz == 0
+    with pytest.raises(featmatch.InputError, match="Name two studies"):
+        result.coupling("a", "z")
+
+
+def test_a_folder_in_format_1_opens(tmp_path):
+    # The folder holds synthetic studies, as the first release stored them. Never regenerate it.
+    loaded = featmatch.load(FORMAT_1)
+    text = dict.fromkeys(("id", "id_a", "id_b", "name"), str)
+    matches, merged = (
+        pd.read_csv(FORMAT_1 / name, dtype=text, float_precision="round_trip")
+        for name in ("matches.csv", "merged.csv")
+    )
+    columns = ["id_a", "id_b", "confidence", "consensus_id"]
+    assert loaded.matches[columns].to_dict() == matches[columns].to_dict()
+    pooled = loaded.merge()
+    np.testing.assert_array_equal(pooled.X, merged[pooled.obs_names].T)
+    assert (
+        pooled.var["name"].dropna().to_dict() == merged.set_index("id")["name"].dropna().to_dict()
+    )
+    loaded.write(tmp_path / "rewritten")
+    assert len(featmatch.load(tmp_path / "rewritten").matches) == len(matches) > 0
+
+
+def test_a_newer_format_asks_for_an_upgrade(folder):
+    record = json.loads((folder / "run.json").read_text())
+    (folder / "run.json").write_text(json.dumps(record | {"format_version": 99}))
+    with pytest.raises(featmatch.InputError, match="Upgrade"):
+        featmatch.load(folder)
+
+
+def test_any_damaged_or_missing_file_is_named(folder):
+    for file in [folder / "run.json", *(folder / "store").iterdir()]:
+        content = file.read_bytes()
+        for damage in (lambda: file.write_bytes(content[: len(content) // 2]), file.unlink):  # noqa: B023
+            damage()
+            with pytest.raises(featmatch.InputError, match=file.name):
+                loaded = featmatch.load(folder)
+                [*loaded.studies.values(), *(getattr(loaded, table) for table in TABLES)]
+        file.write_bytes(content)
+
+
+def test_force_removes_stale_results_and_nothing_else(result, folder, tmp_path):
+    result.write(folder, force=True, export="parquet", report=False)
+    mine = [folder / "merged.xlsx", folder / "annotated" / "mine.csv", tmp_path / "outside.csv"]
+    for file in mine:
+        file.write_text("mine")
+    record = json.loads((folder / "run.json").read_text())
+    record["files"] += ["../outside.csv", "annotated/../../outside.csv"]
+    (folder / "run.json").write_text(json.dumps(record))
+    featmatch.load(folder).write(folder, force=True, report=False)
+    assert not (folder / "merged.parquet").exists()
+    assert [file.read_text() for file in mine] == ["mine"] * 3
+
+
+def test_a_merged_input_is_not_replaced_by_its_own_run(result, folder, tmp_path):
+    shutil.copy(folder / "annotated" / "a.csv", tmp_path / "c.csv")
+    extended = featmatch.match(featmatch.read(folder / "merged.csv"), tmp_path / "c.csv")
+    with pytest.raises(featmatch.InputError, match="is an input"):
+        extended.write(folder, force=True)
