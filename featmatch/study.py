@@ -101,8 +101,8 @@ def make_study(
     """
     if len(features) == 0 and not allow_empty:
         raise InputError(f"{source}: there are no features. Export the feature table again.")
-    var = _standard_features(features, source)
-    obs = _standard_samples(samples, source)
+    var = _writable(_standard_features(features, source))
+    obs = _writable(_standard_samples(samples, source))
     if values.dtype not in (np.float32, np.float64):
         values = values.astype(np.float64)
     _refuse_infinite(values, var.index, obs.index, source)
@@ -138,7 +138,15 @@ def _standard_features(features: pd.DataFrame, source: str) -> pd.DataFrame:
         text = var[name].astype(object)
         var[name] = text.where(text.notna() & ~text.isin([""]), np.nan)
     standard = [name for name in FEATURE_COLUMNS if name in var]
-    return var[standard + [name for name in var if name not in standard]].copy()
+    return var[standard + [name for name in var if name not in standard]]
+
+
+def _writable(frame: pd.DataFrame) -> pd.DataFrame:
+    """Give a copy that anndata can write, which it cannot if objects are all missing."""
+    empty = [
+        name for name, column in frame.items() if column.dtype == object and not column.count()
+    ]
+    return frame.astype(dict.fromkeys(empty if len(frame) else (), pd.StringDtype(na_value=np.nan)))
 
 
 def _standard_samples(samples: pd.DataFrame, source: str) -> pd.DataFrame:

@@ -65,7 +65,7 @@ _PROPERTY = re.compile(
     r"|ri|scans?|number|num|frequency|fill|missing|missingness|detected|detection|percent|pct"
     r"|isotopes?|isotopologue|cluster|pcgroup|npeaks|peaks|noise|snr|correlation|corr|auc|beta"
     r"|estimate|effect|slope|fdr|vip|loadings?|confidence|probability|significant|level|flags?"
-    r"|comments?|notes?|id|cid|cas|pubchem|kegg|hmdb|chebi|smiles|inchi|partners|log ?p|s n)\b"
+    r"|comments?|notes?|id|code|cid|cas|pubchem|kegg|hmdb|chebi|smiles|inchi|partners|log ?p|s n)\b"
 )
 _WHOLE_PROPERTY = re.compile(
     "(peak)?(intensity|area|height|abundance)|maxint|maxo|into|(mz|rt)(min|max)|group|class|no|row"
@@ -151,7 +151,7 @@ def feature_properties(headers: Sequence[str]) -> set[str]:
     series = {name_family(header) for header in headers if header not in found}
     letters = {header for header in headers if len(header) == 1}
     found = {header for header in found if name_family(header) not in series}
-    if len(letters - found) > 2:
+    if len(letters - found) > 1:
         found -= letters
     means = {_CENTRAL.sub("*", header_words(header)) for header in found}
     return found | {h for h in headers if _SPREAD.sub("*", header_words(h)) in means}

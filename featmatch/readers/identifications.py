@@ -14,7 +14,8 @@ _PLACEHOLDER = re.compile(
     r"(unknown|unidentified|unannotated|unassigned|unnamed|unk)"
     r"([\W_]*(compound|metabolite|feature|peak|lipid))?([\W_]*\d.*|[\W_].*\d.*|\W*)"
     r"|no (match(es)?|hits?|results?|id|name|annotation)|not (identified|annotated|found|assigned)"
-    r"|\?+|n\.?d\.?|0|(feature|ft|peak)[\W_]?\d+|x ?- ?\d{5}|RIKEN .*\bID-\d+.*",
+    r"|\?+|n\.?d\.?|0|(feature|ft|peak)[\W_]?\d+|x ?- ?\d{5}|RIKEN .*\bID-\d+.*"
+    r"|.*m/z adduct of .*|complex of [\d.]+ .*|fragment of [\d.]+ m/z",
     re.I | re.S,
 )
 _SUGGESTION = re.compile(
@@ -47,7 +48,9 @@ def split_names(names: pd.Series, *, also_ids: bool) -> tuple[pd.Series, pd.Seri
     empty = empty.astype(bool) | (numeric & (numeric.mean() > 0.5))
     if also_ids:
         # Ids such as "V1", "V2" are a numbered series. Lipids such as "PC 34:1" are not.
-        serial = present.map(lambda name: bool(re.fullmatch(r"[^:()]*\D\d+", name))).astype(bool)
+        serial = present.map(lambda name: bool(re.fullmatch(r"[^:()]*[^\d:()]\d+", name))).astype(
+            bool
+        )
         families = present.map(name_family)
         empty |= serial & (families.map(families.value_counts()) > max(1, len(names) / 10))
     kept = present[~empty]

@@ -32,7 +32,10 @@ def find_intruders(
     frame = pd.DataFrame(values.T)
     peers = frame.loc[:, in_series] if in_series.any() else frame
     typical = peers.iloc[:, :: max(1, peers.shape[1] // _MOST_REFERENCES)]
-    levels = _quantiles(typical).median(axis=1)
+    present = typical.where(typical != 0).dropna(axis=1, how="all")
+    if present.empty:
+        return {}
+    levels = present.quantile([0.05, 0.5]).median(axis=1)
     reasons = {int(at): _odd_range(frame[at].to_numpy(), levels, in_series[at]) for at in doubted}
     # Names of samples seldom lack a digit, so the weaker evidence is kept for those that do.
     wordy = [at for at, reason in reasons.items() if not reason and "#" not in families[at]]
@@ -45,10 +48,6 @@ def find_intruders(
             if coherent and not reasons[at] and abs(_agreement(frame[[at]], profile)[at]) < 0.2:
                 reasons[at] = "its values do not follow those of the samples"
     return {at: reason for at, reason in reasons.items() if reason}
-
-
-def _quantiles(frame: pd.DataFrame) -> pd.DataFrame:
-    return frame.where(frame != 0).quantile([0.05, 0.5])
 
 
 def _odd_range(column: np.ndarray, levels: pd.Series, in_series: bool) -> str | None:

@@ -11,7 +11,7 @@ import numpy as np
 from featmatch.errors import FeatmatchWarning, InputError
 from featmatch.readers.headers import feature_properties, has_raw_file_suffix, name_family
 from featmatch.readers.intruders import find_intruders
-from featmatch.readers.notation import Notation, parse_numbers, require_numbers
+from featmatch.readers.notation import Notation, looks_numeric, parse_numbers, require_numbers
 from featmatch.readers.producers import Producer
 from featmatch.readers.table import Column, Table, listed
 from featmatch.study import sample_type_from_name
@@ -125,7 +125,8 @@ def _numeric_columns(
     texts = []
     for column in candidates:
         numbers = parse_numbers(column, notation)
-        if numbers.count < len(numbers.faults):
+        faults = column.cells.take(numbers.faults[:20]).to_pylist()
+        if numbers.count < len(numbers.faults) and not all(map(looks_numeric, faults)):
             texts.append((column, numbers))
         elif numbers.count or re.search(r"\d", column.header) or _is_injection(column):
             values[len(kept)] = require_numbers(table, column, numbers, _ADVICE)

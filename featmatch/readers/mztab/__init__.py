@@ -103,11 +103,13 @@ def _middle(cell: str) -> str:
 
 
 def _own_export(table: Table, metadata: Metadata) -> tuple[Table, Producer]:
-    """featmatch writes the columns of its merged table as optional columns."""
+    """featmatch writes the columns of `var` as optional columns."""
     columns = []
     for column in with_assays(table, metadata).columns:
         if column.sample is not None:
-            columns.append(Column(column.sample, column.cells))
+            # Outside a merged study, the study variables are the sample types.
+            facts = {"sample_type": column.facts.get("class", "sample")}
+            columns.append(Column(column.sample, column.cells, column.sample, facts))
         elif column.key == "expmasstocharge" or column.header.startswith("opt_global_"):
             header = column.header.removeprefix("opt_global_").replace("exp_mass_to_charge", "mz")
             header = re.sub(r"\[([0-9a-fA-F]{1,5})\]", lambda code: chr(int(code[1], 16)), header)

@@ -1,0 +1,49 @@
+import pytest
+from typer.testing import CliRunner
+
+from featmatch import InputError
+from featmatch.cli.app import app
+from featmatch.cli.reading_options import read_options
+from featmatch.readers import ReadOptions
+
+
+def inspect(*arguments):
+    result = CliRunner().invoke(app, ["inspect", *map(str, arguments)], catch_exceptions=False)
+    return [" ".join(line.split()) for line in result.output.splitlines()]
+
+
+def test_inspect_says_what_was_understood(table, tmp_path):
+    table.assign(pvalue=0.5).to_csv(tmp_path / "a.csv", index=False)
+    lines = inspect(tmp_path / "a.csv", "--rt-unit", "a=seconds")
+    assert {
+        "Format feature table, features in rows",
+        "Features 40",
+        "Names 2, from 'name'",
+        "sample 4: S1, S2, S3, 20190402_023",
+        "qc 1: QC1",
+        "Scale raw",
+        "Missing 0.4% of the values are empty and 0.4% are zero",
+        "Other columns pvalue",
+    } <= set(lines)
+    assert any(line.endswith("the file has seconds") for line in lines)
+
+
+def test_inspect_lists_what_was_left_out_and_prints_text_as_it_is(write):
+    text = "row ID,row m/z,[red]\x1b Peak area,x Peak height\n1,100.5,5,6"
+    assert {"Left out x Peak height", r"sample 1: [red]\x1b"} <= set(inspect(write(text)))
+
+
+def test_inspect_a_library(write):
+    assert {"Samples 0", "Ids numbered from 1", "RT none"} <= set(inspect(write("mz\n100.5\n99.5")))
+
+
+def test_options_for_all_studies_or_one():
+    options = read_options(
+        ["a", "b"], rt_unit=["minutes", "b=seconds"], mz_column=["x=y"], sample_columns=["a=S*"]
+    )
+    assert options == {
+        "a": ReadOptions(rt_unit="minutes", mz_column="x=y", sample_columns=("S*",)),
+        "b": ReadOptions(rt_unit="seconds", mz_column="x=y"),
+    }
+    with pytest.raises(InputError, match="the studies are a, b"):
+        read_options(["a", "b"], id_column=["id", "c=key"])

@@ -1,0 +1,228 @@
+"""A small table in the layout of each producer. All hold the same two features and two samples."""
+
+# ruff: noqa: E501
+
+import numpy as np
+import pytest
+
+from featmatch import InputError, read
+
+LAYOUTS = {
+    "XCMS": """
+        mzmed¦mzmin¦mzmax¦rtmed¦rtmin¦rtmax¦npeaks¦KO¦WT¦A¦B¦isotopes¦adduct¦pcgroup¦fold¦pvalue
+        FT1¦118.0863¦118¦119¦30¦28¦33¦2¦1¦1¦1000¦2000¦¦¦1¦2¦0.1
+        FT2¦205.0972¦205¦206¦90¦87¦94¦2¦2¦0¦3000¦4000¦¦¦2¦1.3¦0.2""",
+    "XCMS Online": """
+        featureidx,name,fold,updown,mzmed,rtmed,npeaks,KO,maxint,mean1,sd1,A,B
+        1,M118T1,2,UP,118.0863,0.5,2,2,900,1500,707,1000,2000
+        2,M205T2,1.3,UP,205.0972,1.5,2,1,800,3500,707,3000,4000""",
+    "MZmine": """
+        row ID,row m/z,row retention time,row identity (main ID),row ion mobility,A Peak status,A Peak m/z,A Peak height,B Peak status,B Peak m/z,B Peak height,
+        1,118.0863,0.5,Valine,0.7,DETECTED,118.1,1000,DETECTED,118.1,2000,
+        2,205.0972,1.5,,0.8,DETECTED,205.1,3000,DETECTED,205.1,4000,""",
+    "MZmine modular": """
+        id,area,rt,mz,compound_db_identity:compound_name,spectral_db_matches:compound_name,spectral_db_matches:precursor_mz,datafile:A:height,datafile:A:area,datafile:B:height,datafile:B:area
+        1,2000,0.5,118.0863,Valine,,,5,1000,6,2000
+        2,4000,1.5,205.0972,,,205,7,3.0E3,8,4.0E3""",
+    "MS-DIAL": """
+        ¦¦¦¦¦¦¦Class¦A¦A¦NA¦NA
+        ¦¦¦¦¦¦¦File type¦Sample¦Blank¦NA¦NA
+        ¦¦¦¦¦¦¦Batch ID¦1¦2¦Average¦Stdev
+        Alignment ID¦Average Rt(min)¦Average Mz¦Metabolite name¦Reference m/z¦Simple dot product¦Matched peaks percentage¦MS/MS spectrum¦A¦B¦A¦A
+        0¦0.5¦118.0863¦Valine¦118.1¦0.9¦0.8¦72.1:9¦1000¦2000¦1500¦707
+        1¦1.5¦205.0972¦no MS2: Tryptophan¦205.1¦0.1¦0.2¦¦3000¦4000¦3500¦707""",
+    "Progenesis QI": """
+        ,,,,,Normalised abundance,,Raw Abundance,,,,
+        ,,,,,case,,case,,Tags,,
+        Compound,Neutral mass (Da),m/z,Retention time (min),Identifications,A,B,A,B,ok,Accepted Description,Score
+        0.50_117.0790n,117.079,118.0863,0.5,3,1000,2000,9,9,x,Valine,40
+        1.50_205.0972m/z,,205.0972,1.5,0,3000,4000,9,9,,,""",
+    "Compound Discoverer": """
+        Checked,Name,Molecular Weight,RT [min],Reference Ion,Area (Max.),Group Area: x,Norm. Area: A (F1),Norm. Area: B (F2),Peak Rating: A (F1)
+        FALSE,Valine,117.079024,0.5,[M+H]+1,2000,1500,1000,2000,8
+        ,Checked,Name,Formula,Best Match,Molecular Weight,,,,
+        ,FALSE,Betaine,C5 H11 N O2,91.7,117.079,,,,
+        ,FALSE,Norvaline,C5 H11 N O2,80.1,117.079,,,,
+        FALSE,,204.089924,1.5,[M+H]+1,4000,3500,3000,4000,7""",
+    "MetaboScape": """
+        SHARED_NAME,FEATURE_ID,RT,PEPMASS,CCS,NAME_METABOSCAPE,ADDUCT,MaxIntensity,sex_1_MeanIntensity,A,B
+        1,1,30,117.079024,120,Valine,ION=[M+H]+,2000,1500,1000,2000
+        2,2,90,408.179847,150,,ION=[M+H+H]2+,4000,3500,3000,4000""",
+    "asari": """
+        id_number¦mz¦rtime¦rtime_left_base¦peak_area¦snr¦detection_counts¦A¦B
+        F0¦118.0863¦30¦28¦3000¦50¦2¦1000¦2000
+        F1¦205.0972¦90¦88¦7000¦60¦2¦3000¦4000""",
+    "El-MAVEN": """
+        label,metaGroupId,groupId,goodPeakCount,medMz,medRt,compound,parent,A,B
+        ,,,,,,,,,
+        g,1,1,2,118.0863,0.5,Valine,118.0863,1000,2000
+        b,2,2,2,205.0972,1.5,205.097200@1.5,205.0972,3000,4000""",
+    "OpenMS TextExporter": """
+        #MAP¦id¦filename¦label¦size
+        #CONSENSUS¦rt_cf¦mz_cf¦intensity_cf¦rt_0¦intensity_0¦rt_1¦intensity_1
+        MAP¦1¦C:\\data\\B¦¦2
+        MAP¦0¦data/A¦¦2
+        CONSENSUS¦30¦118.0863¦1500¦30¦1000¦31¦2000
+        PEPTIDE¦30¦118
+        CONSENSUS¦90¦205.0972¦3500¦90¦3000¦91¦4000""",
+    "Agilent compound table": """
+        Compound Name,Formula,Mass,RT,CAS ID,A,B
+        1,,118.0863,0.5,,1000,2000
+        2,,205.0972,1.5,,3000,4000""",
+    "MetaboLights MAF": """
+        database_identifier¦metabolite_identification¦mass_to_charge¦modifications¦retention_time¦taxid¦smallmolecule_abundance_std_error_sub¦id¦A¦B
+        CHEBI:16414¦Valine¦118.0863¦0.5¦¦9606¦¦7¦1000¦2000
+        ¦unknown¦205.0972¦1.5¦¦9606¦¦7¦3000¦4000""",
+    "Metabolomics Workbench": """
+        #METABOLOMICS WORKBENCH STUDY_ID:ST000001
+        MS:ION_MODE    ¦POSITIVE
+        MS_METABOLITE_DATA_START
+        Samples¦A¦B
+        Factors¦Sex:F¦Sex:M
+        Valine¦1000¦2000
+        Unknown 2,5¦3000¦4000
+        MS_METABOLITE_DATA_END
+        METABOLITES_START
+        metabolite_name¦moverz_quant¦ri¦ri_type
+        Unknown 2_5¦205.0972¦90¦RT (sec)
+        Valine¦118.0863¦30¦RT (sec)
+        METABOLITES_END""",
+    "MetaboAnalyst layout": "Sample,A,B\nLabel,x,QC\n118.0863__30,1000,2000\n205.0972__90,3000,4000",
+    "GromovMatcher input": ",f1,f2\nm/z,118.0863,205.0972\nRT,0.5,1.5\nA,1000,3000\nB,2000,4000",
+    "Eclipse input": """
+        Compound_ID,MZ,RT,Intensity,Annotation_ID,A,B
+        c1,118.0863,0.5,1500,Valine,1000,2000
+        c2,205.0972,1.5,3500,,3000,4000""",
+}
+
+
+def assert_standard(study, samples=("A", "B")):
+    assert list(study.obs_names) == list(samples)
+    assert study.X.tolist() == [[1000, 3000], [2000, 4000]]
+    np.testing.assert_allclose(study.var["mz"], [118.0863, 205.0972], atol=1e-5)
+    np.testing.assert_allclose(study.var["rt"], [0.5, 1.5])
+
+
+@pytest.mark.parametrize("producer", LAYOUTS)
+def test_layout(producer, read_text):
+    study = read_text(LAYOUTS[producer])
+    assert study.uns["featmatch"]["reading"]["format"] == producer
+    assert_standard(study)
+    assert study.var["name"].dropna().tolist() == ["Valine"] * ("Valine" in LAYOUTS[producer])
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "Sample,Label,118.0863/0.5,205.0972/1.5\nA,x,1000,3000\nB,y,2000,4000",
+        "Sample,A,B\n0.500/118.0863,1000,2000\n1.500/205.0972,3000,4000",
+        "mz_rt¦ A¦ B\n118.0863_0.5¦1000¦2000\n205.0972_1.5¦3000¦4000",
+        "m/z,118.0863,205.0972\nRT,0.5,1.5\nA,1000,3000\nB,2000,4000",
+        "\n".join(LAYOUTS["MS-DIAL"].split("\n")[4:]),
+        """,,,Raw abundance,,
+           ,,,case,control,
+           Compound,m/z,Retention time (min),A,B,Score
+           c1,118.0863,0.5,1000,2000,40
+           c2,205.0972,1.5,3000,4000,30""",
+        """m/z meas.,M meas.,RT [min],ΔRT,Boxplot,Name,A,B
+           118.0863,117.079,0.5,0.1,1500,,1000,2000
+           205.0972,204.09,1.5,0.2,3500,,3000,4000""",
+    ],
+)
+def test_variants_of_layouts(text, read_text):
+    assert_standard(read_text(text))
+
+
+def test_sample_information_is_kept(read_text):
+    obs = read_text(LAYOUTS["MS-DIAL"]).obs
+    assert obs[["sample_type", "batch", "class"]].to_numpy().tolist() == [
+        ["sample", 1, "A"],
+        ["blank", 2, "A"],
+    ]
+    assert read_text(LAYOUTS["Progenesis QI"]).obs["class"].tolist() == ["case", "case"]
+    assert read_text(LAYOUTS["MetaboAnalyst layout"]).obs["sample_type"].tolist() == [
+        "sample",
+        "qc",
+    ]
+
+
+def test_the_other_block_can_be_chosen(read_text):
+    study = read_text(LAYOUTS["Progenesis QI"], sample_columns="Raw abundance*")
+    assert study.X.tolist() == [[9, 9], [9, 9]]
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "Compound,A,B\n117.079@0.5,1,2\n204.0899@1.5,3,4",
+        "Mass_RT¦A¦B\n117.0790_0.5¦1¦2\n204.0899_1.5¦3¦4",
+        """# Created by MassProfiler
+           Compound¦A(raw)¦B(raw)¦A(normalized)¦Frequency¦Mass¦Retention Time¦CompositeSpectrum
+           117.079@0.5¦1¦2¦0¦2¦117.079¦0.5¦(118.08, 9)
+           204.0899@1.5¦3¦4¦0¦2¦204.0899¦1.5¦(205.09, 9)""",
+        """Compound Name,Formula,Mass,RT,CAS ID,A,B
+           Valine,C5 H11 N O2,117.079,0.5,,1,2
+           Tryptophan,C11 H12 N2 O2,204.0899,1.5,,3,4""",
+        "Calc. MW,RT [min],Area: A (F1),Area: B (F2)\n117.079,0.5,1,2\n204.0899,1.5,3,4",
+    ],
+)
+def test_neutral_masses_alone(text, read_text):
+    study = read_text(text)
+    assert list(study.obs_names) == ["A", "B"]
+    assert study.var["mz"].isna().all()
+    assert study.var[["neutral_mass", "rt"]].to_numpy().tolist() == [
+        [117.079, 0.5],
+        [204.0899, 1.5],
+    ]
+
+
+def test_group_areas_are_not_samples(read_text):
+    text = "Calc. MW,RT [min],Group Area: x\n117.079,0.5,1"
+    with pytest.raises(InputError, match="--sample-columns"):
+        read_text(text)
+    assert read_text(text, sample_columns="Group Area*").n_obs == 1
+
+
+def test_a_copy_of_the_mz_is_no_retention_time(read_text):
+    assert read_text("mz,rt,S1\n118.1,118.1,5\n205.1,205.1,6").var["rt"].isna().all()
+
+
+def test_xcms_times_that_were_converted_to_minutes(read_text):
+    header = "name,mz,mzmin,rt,rtmin,rtmax,npeaks\n"
+    assert read_text(header + "M200T2874,200.1,200,47.9,47.9,47.9,1").var["rt"].iloc[0] == 47.9
+    assert read_text(header + "FT1,200.1,200,12,11.95,12.05,1").var["rt"].iloc[0] == 12
+    assert read_text(header + "FT1,200.1,200,12,10,14,1").var["rt"].iloc[0] == 0.2
+
+
+def test_workflow4metabolomics(write):
+    matrix = write("name¦A¦B\nM118T30¦1000¦2000\nM205T90¦3000¦4000", "x_dataMatrix.tsv")
+    assert read(matrix).var["mz"].isna().all()
+    write("name¦mz¦rt\nM1T1¦1.1¦1", "other_variableMetadata.tsv")
+    write("name¦mz¦rt\nM205T90¦205.0972¦90\nM118T30¦118.0863¦30", "x_variableMetadata.txt")
+    write("sampleMetadata¦sampleType¦batch\nB¦pool¦b2\nA¦sample¦b1", "x_sampleMetadata.tsv")
+    study = read(matrix)
+    assert_standard(study)
+    assert study.obs[["sample_type", "batch"]].to_numpy().tolist() == [
+        ["sample", "b1"],
+        ["qc", "b2"],
+    ]
+    write("name¦mz¦rt\nM205T90¦205.0972¦90", "x_variableMetadata.txt")
+    with pytest.raises(InputError, match="no row for 'M118T30'"):
+        read(matrix)
+
+
+def test_workbench_results_follow_their_mwtab(write):
+    name = "ST000001_AN000002_Results.txt"
+    results = write("Mass_RT¦A¦B\n118.0863_30¦1000¦2000\n205.0972_90¦3000¦4000", name)
+    mwtab = write(
+        f"#METABOLOMICS WORKBENCH\nMS:MS_RESULTS_FILE ¦{name}¦Has m/z:Yes¦RT units:Seconds",
+        "ST000001_AN000002.txt",
+    )
+    assert_standard(read(results))
+    with pytest.raises(InputError, match=f"Give {name}"):
+        read(mwtab)
+
+
+@pytest.mark.parametrize("producer", LAYOUTS)
+def test_damage_gives_an_input_error_and_nothing_else(producer, write, read_damaged):
+    read_damaged(write(LAYOUTS[producer]), times=12)
