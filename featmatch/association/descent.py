@@ -30,6 +30,8 @@ class Problems(Protocol):
     def select(self, rows: NDArray[np.bool_]) -> Self: ...
 
 
+# Where covariates separate the classes, a trial step can overflow. It then fails like any other.
+@np.errstate(over="ignore", invalid="ignore")
 def minimise(
     problems: Problems, start: Floats, *, tolerance: float, max_steps: int
 ) -> tuple[Floats, bool]:
@@ -42,7 +44,8 @@ def minimise(
     for _ in range(max_steps):
         step = _direction(problems, point, gradient, history, scale) * length[:, None]
         slope = np.vecdot(step, gradient)
-        going = -slope > tolerance
+        # One step is always taken: however small, it gives a heavily penalised fit its direction.
+        going = -slope > (tolerance if history else 0)
         if not going.all():
             solution[unfinished] = point
             if not going.any():
@@ -60,6 +63,7 @@ def minimise(
         failed = ~(new_value <= value + _SUFFICIENT_DECREASE * slope)
         curvature = np.vecdot(step, change)
         rho = _ratio(np.ones_like(curvature), curvature, ~failed & (curvature > 0), 0)
+        step[failed] = change[failed] = 0
         history = [*history[1 - _MEMORY :], (step, change, rho)]
         stiffness = np.vecdot(change, problems.precondition(trial, change))
         scale = _ratio(curvature, stiffness, rho > 0, scale)

@@ -63,7 +63,7 @@ class Measurements:
         if question.remove_batches and "batch" in study.obs:
             batch = as_labels(study.obs["batch"].iloc[samples.index])
 
-        sources, scales, notes = [], [], []
+        sources, scales = [], []
         for name, rows in samples.groupby("study").indices.items():
             values = np.asarray(study.X)[samples.index[rows]]
             scale = infer_scale(values) if question.scale == "auto" else question.scale
@@ -72,7 +72,14 @@ class Measurements:
             factors = [indicators(column.iloc[rows]) for column in (samples["point"], batch)]
             nuisance = np.hstack([*factors, covariates[rows]])
             sources.append(_Source(logs, member[rows], nuisance, weights[:, rows]))
-        notes.append(f"Values were taken as {', '.join(scales)}.")
+        is_case = roster.members["case"].to_numpy(dtype=float)
+        if all(_explains(source.nuisance, is_case[source.member]) for source in sources):
+            raise InputError(
+                "The outcome follows exactly from the batches, time points or covariates, so its "
+                "effects cannot be told from theirs. Leave out the --covariate that repeats it; "
+                "if cases and controls were run in separate batches, no analysis can part the two."
+            )
+        notes = [f"Values were taken as {', '.join(scales)}."]
         removed = {
             "dilution": question.remove_dilution and study.n_vars >= _DILUTION_FEATURES[0],
             "study": len(sources) > 1,
@@ -98,6 +105,11 @@ class Measurements:
             )
         np.divide(total, weight, out=total, where=weight > 0)
         return total.reshape(len(training), self.n_time_points, -1)
+
+
+def _explains(columns: NDArray[np.float64], values: NDArray[np.float64]) -> bool:
+    scaled, centred = unit_range(columns)[0], values - values.mean()
+    return np.allclose(scaled @ np.linalg.lstsq(scaled, centred, rcond=1e-9)[0], centred, atol=1e-6)
 
 
 def _standardise(

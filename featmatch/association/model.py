@@ -1,6 +1,5 @@
 """Logistic regression on matrices, with a coefficient matrix of low rank."""
 
-import math
 import warnings
 from dataclasses import dataclass
 
@@ -15,6 +14,7 @@ from featmatch.errors import FeatmatchWarning, InputError
 
 _SMALL_PROBLEM_VALUES = 500_000
 _FEWEST_TO_CROSS_VALIDATE = 3
+_LARGEST_PENALTY = 1e30
 
 
 @dataclass(frozen=True, repr=False)
@@ -153,8 +153,8 @@ def check_rank_and_penalty(rank: int | None, penalty: float | None, full_rank: i
             f"The rank must be a whole number from 1 to {full_rank}, the shorter side of the "
             f"matrices; got {rank}."
         )
-    if penalty is not None and not 0 <= penalty < math.inf:
-        raise InputError(f"The penalty must be a number of at least 0; got {penalty}.")
+    if penalty is not None and not 0 <= penalty <= _LARGEST_PENALTY:
+        raise InputError(f"The penalty must be from 0 to {_LARGEST_PENALTY:g}; got {penalty}.")
 
 
 def _cross_validate(

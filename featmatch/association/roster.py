@@ -71,7 +71,7 @@ def draw_up_roster(study: AnnData, question: Question) -> Roster:
     if subjects["study"].nunique() > 1:
         mixed = subjects[subjects["left_out"].isna()].groupby("study")["case"].nunique() > 1
         leave_out(~subjects["study"].isin(mixed.index[mixed]), "their study has only one class")
-    _require_enough(subjects, contrast)
+    _require_enough(subjects, contrast, points.note)
 
     samples["member"] = subjects.index[subjects["left_out"].isna()].get_indexer(samples["key"])
     samples = samples.loc[samples["member"] >= 0, ["study", "member", "point"]]
@@ -141,7 +141,7 @@ def _refuse_ambiguous_ids(subjects: pd.DataFrame, question: Question) -> None:
         )
 
 
-def _require_enough(subjects: pd.DataFrame, contrast: Contrast) -> None:
+def _require_enough(subjects: pd.DataFrame, contrast: Contrast, *notes: str) -> None:
     is_case = subjects.loc[subjects["left_out"].isna(), "case"]
     if min(is_case.sum(), (~is_case).sum()) < N_FOLDS:
         message = (
@@ -149,7 +149,7 @@ def _require_enough(subjects: pd.DataFrame, contrast: Contrast) -> None:
             f"{(~is_case).sum()} controls ({listed(contrast.controls)}) can be used, and "
             f"cross-validation needs at least {N_FOLDS} of each."
         )
-        raise InputError(" ".join([message, *_left_out_notes(subjects)]))
+        raise InputError(" ".join([message, *_left_out_notes(subjects), *notes]))
 
 
 def _filling_note(roster: Roster) -> str:

@@ -84,6 +84,8 @@ def _on_a_line(
     column: pd.Series, text: pd.Series, subject: pd.Series
 ) -> tuple[pd.Series | None, str]:
     """Times as numbers, if they have an order, and their unit if it is not the column's own."""
+    if column.dtype.kind == "m":
+        return column / pd.Timedelta(days=1), " (days)"
     if (numbers := as_numbers(column)) is not None:
         return numbers, ""
     if text.str.match(r"\d{4}-\d\d-\d\d").all():
@@ -118,6 +120,9 @@ def _unordered(
 
 def _bin(times: pd.Series, bins: int) -> NDArray[np.intp]:
     """K-means from the quantiles: bins of like size that keep clusters of visits whole."""
+    # A few stray times join the outer bins, and do not take bins of their own.
+    low, high = np.quantile(times, [0.1 / bins, 1 - 0.1 / bins], method="nearest")
+    times = times.clip(low, high) if low < high else times
     scaled = ((times - times.min()) / np.ptp(times)).to_numpy()
     middles = (np.arange(bins) + 0.5) / bins
     starts = [np.quantile(values, middles) for values in (scaled, np.unique(scaled))]

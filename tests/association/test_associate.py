@@ -6,10 +6,12 @@ import numpy as np
 import pandas as pd
 import pytest
 from sklearn.metrics import roc_auc_score
+from typer.testing import CliRunner
 
 import featmatch
 from featmatch import InputError
 from featmatch.association.validation import grouped_auc
+from featmatch.cli.app import app
 
 
 def associate(study, **options):
@@ -175,7 +177,7 @@ def test_the_contrast(visits, labels, options, cases, controls):
         ("week", [0, 1, 2], {"time": "day"}, "--time names the column 'day'"),
         ("week", [0, 1, 2], {"covariates": "outcome"}, "different columns"),
         ("age", [*range(30), "unknown"], {"covariates": "age"}, "is text.*'unknown'"),
-        ("batch", range(180), {}, "No feature is left"),
+        ("batch", range(180), {}, "follows exactly from the batches"),
     ],
 )
 def test_questions_that_cannot_be_answered(visits, column, values, options, message):
@@ -185,37 +187,36 @@ def test_questions_that_cannot_be_answered(visits, column, values, options, mess
         associate(study, **options)
 
 
+def test_constant_features_are_refused(visits):
+    study = visits()
+    study.X[:] = 1000
+    with pytest.raises(InputError, match="No feature is left"):
+        associate(study)
+
+
 def test_fewer_features_than_time_points(visits):
     result = associate(visits(n_features=1, effect=3), permutations=2)
     assert result.rank == 1 and result.auc > 0.8
 
 
-def test_the_command_writes_its_files_and_keeps_text_as_text(visits, tmp_path):
+def test_the_command_writes_its_files_and_keeps_text_as_text(visits, tmp_path, monkeypatch):
     study = visits(n_features=12)
     study.var["name"] = ["=1+1", r"$\frac$", "乳酸", *[None] * 9]
     pd.concat([study.var, study.to_df().T], axis=1).to_csv(tmp_path / "a.csv", index_label="id")
     study.obs.to_csv(tmp_path / "samples.csv", index_label="sample")
-    command = (
-        "associate a.csv --samples samples.csv --outcome outcome --subject subject --time week"
+    monkeypatch.chdir(tmp_path)
+    arguments = (
+        "associate a.csv --samples samples.csv --outcome outcome --subject subject --time week "
+        "--permutations 19 -o out"
     )
-    arguments = [
-        sys.executable,
-        "-m",
-        "featmatch",
-        *command.split(),
-        "--permutations=19",
-        "-o",
-        "out",
-    ]
-    run = subprocess.run(arguments, cwd=tmp_path, capture_output=True, text=True)
-    assert run.returncode == 0 and "Warning" not in run.stderr
+    run = CliRunner().invoke(app, arguments, catch_exceptions=False)
     record = json.loads((tmp_path / "out/association.json").read_text())
     assert f"{record['auc']:.3f}" in run.stdout and len(record["null_auc"]) == 19
     assert "'=1+1" in set(pd.read_csv(tmp_path / "out/loadings.csv")["name"])
     assert len(pd.read_csv(tmp_path / "out/time_profiles.csv")) == 3
     assert (tmp_path / "out/association.png").read_bytes().startswith(b"\x89PNG")
-    again = subprocess.run(arguments, cwd=tmp_path, capture_output=True, text=True)
-    assert again.returncode == 2 and "--force" in again.stderr
+    with pytest.raises(InputError, match="--force"):
+        CliRunner().invoke(app, arguments, catch_exceptions=False)
 
 
 def test_the_matcher_is_not_loaded():

@@ -99,6 +99,12 @@ def test_the_unit_and_origin_of_the_entries_do_not_matter(unit):
     np.testing.assert_allclose(moved.probabilities, fit.probabilities, atol=1e-4)
 
 
+def test_a_covariate_that_separates_the_classes_leaves_a_finite_fit():
+    X, y, _ = planted(30, 25, 3, rank=1)
+    fit = fit_matrix_logistic(X, y, covariates=y)
+    np.testing.assert_allclose(fit.probabilities, y, atol=1e-3)
+
+
 def test_constant_matrices_predict_the_base_rate():
     fit = fit_matrix_logistic(np.ones((40, 3, 2)), np.arange(40) < 10)
     np.testing.assert_allclose(fit.probabilities, 0.25, atol=1e-6)
@@ -120,7 +126,7 @@ def test_separable_classes_without_a_penalty_are_flagged():
         ({"y": np.arange(19) % 2}, "each of the 20"),
         ({"y": np.arange(20) < 2}, "at least 3 subjects in each class"),
         ({"rank": 3}, "from 1 to 2"),
-        ({"penalty": -1}, "at least 0"),
+        ({"penalty": -1}, "penalty must be from 0"),
         ({"covariates": ["a", "b"] * 10}, "get_dummies"),
     ],
 )

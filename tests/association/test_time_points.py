@@ -17,6 +17,7 @@ def place(times, visits_each, bins=None):
         ([10, 0, 2.5], ["0", "2.5", "10"]),
         (["V10", "V1", "V2"], ["V1", "V2", "V10"]),
         (["day 3", "day -7", "day 0"], ["day -7", "day 0", "day 3"]),
+        (pd.to_timedelta([2, 0, 1], unit="W"), ["0", "7", "14"]),
         (["T-10", "T-1", "T-2"], ["T-1", "T-2", "T-10"]),
         (["2021-03-01", "2021-01-01", "2021-01-11"], ["0", "10", "59"]),
         (pd.to_datetime(["2021-03-01", "2021-01-01", "2021-01-11"]), ["0", "10", "59"]),
@@ -40,6 +41,11 @@ def test_uneven_clusters_of_visits_stay_whole():
     nominal = np.tile([0, 7, 28, 180], 50)
     point, _ = place(nominal + np.random.default_rng(0).uniform(-1, 1, 200) * nominal**0.5, 4)
     assert point.tolist() == [0, 1, 2, 3] * 50
+
+
+def test_a_stray_time_does_not_take_a_bin():
+    point, _ = place([*[0, 4, 8] * 30, 0, 4, 4000], 3)
+    assert point.tolist() == [0, 1, 2] * 31
 
 
 def test_the_number_of_bins_can_be_set():
