@@ -18,7 +18,7 @@ from featmatch.association.model import (
 from featmatch.association.question import Question
 from featmatch.association.result import Association
 from featmatch.association.roster import Roster, draw_up_roster
-from featmatch.association.validation import cross_validate
+from featmatch.association.validation import Subjects, cross_validate
 from featmatch.errors import InputError
 from featmatch.progress import Progress, silent
 from featmatch.readers import Source, read, with_sample_metadata
@@ -39,6 +39,7 @@ def associate(
     bins: int | None = None,
     rank: int | None = None,
     penalty: float | None = None,
+    splits: int | None = None,
     permutations: int = 99,
     scale: Scale = "auto",
     zeros: Zeros = "auto",
@@ -70,6 +71,9 @@ def associate(
         irregular ones get as many bins as the median subject has visits.
     rank, penalty
         As in `fit_matrix_logistic`; chosen inside each fold where not given.
+    splits
+        How often the subjects are dealt into five folds; the AUC is the mean. By default from
+        10 times, for 50 subjects or fewer, to once, for over 250.
     permutations
         How often the analysis is repeated with shuffled outcomes. The least p-value is
         `1 / (permutations + 1)`.
@@ -98,6 +102,7 @@ def associate(
         bins=bins,
         rank=rank,
         penalty=penalty,
+        splits=splits,
         permutations=permutations,
         scale=scale,
         zeros=zeros,
@@ -117,7 +122,7 @@ def associate(
 
     is_case = roster.members["case"].to_numpy(dtype=bool)
     strata = pd.factorize(roster.members["study"])[0]
-    validation = cross_validate(measurements, is_case, strata, by_subject, question, progress)
+    runs = cross_validate(Subjects(measurements, is_case, strata, by_subject), question, progress)
 
     progress("Fitting all subjects", 0, None)
     matrices = measurements.matrices(np.ones(len(is_case), dtype=bool))
@@ -130,11 +135,12 @@ def associate(
     notes = roster.notes + measurements.notes
     if not used.all():
         notes.append(f"Features left out as constant or over 80% missing: {(~used).sum():,}.")
-    held_out = validation.held_out.set_axis(roster.members.index).astype({"fold": "Int64"})
+    held_out = runs[0].held_out.set_axis(roster.members.index).astype({"fold": "Int64"})
     return Association(
-        auc=validation.auc,
-        flattened_auc=validation.flattened_auc,
-        null_auc=validation.null_auc,
+        auc=float(np.mean([run.auc for run in runs])),
+        flattened_auc=float(np.mean([run.flattened_auc for run in runs])),
+        split_auc=np.array([run.auc for run in runs]),
+        null_auc=runs[0].null_auc,
         rank=fit.rank,
         penalty=fit.penalty,
         loadings=_loadings(data, axes @ fit.row_factors * used[:, None], fit.singular_values),

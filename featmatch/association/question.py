@@ -7,6 +7,7 @@ from featmatch.association.contrast import Classes
 from featmatch.errors import InputError
 from featmatch.settings import Scale, Zeros, require_choice
 
+MAX_SPLITS = 100
 MAX_PERMUTATIONS = 10_000
 
 
@@ -24,6 +25,7 @@ class Question:
     bins: int | None
     rank: int | None
     penalty: float | None
+    splits: int | None
     permutations: int
     scale: Scale
     zeros: Zeros
@@ -39,6 +41,8 @@ class Question:
             raise InputError(
                 "--outcome, --subject, --time and each --covariate must name different columns."
             )
+        if self.splits is not None and not 1 <= self.splits <= MAX_SPLITS:
+            raise InputError(f"--splits must be from 1 to {MAX_SPLITS}; got {self.splits}.")
         if not 0 <= self.permutations <= MAX_PERMUTATIONS:
             raise InputError(
                 f"--permutations must be from 0 to {MAX_PERMUTATIONS:,}; got {self.permutations}."

@@ -32,6 +32,8 @@ class Association:
     auc, flattened_auc, null_auc
         How often a held-out case outscores a held-out control of the same study and fold: for the
         low-rank model, for ridge on the flattened matrices, and for each permutation.
+    split_auc
+        The low-rank AUC of each split into folds. `auc` and `flattened_auc` are means over these.
     rank, penalty
         Of the model fitted to all subjects, which the loadings and profiles describe.
     loadings
@@ -40,13 +42,14 @@ class Association:
         One row per time point. The sum over k of `loading_k * profile_k` is the log odds of being
         a case, per standard deviation of that feature at that time.
     subjects
-        Every subject, with held-out scores or the reason why they were `left_out`.
+        Every subject, with the first split's held-out scores or why they were `left_out`.
     notes
         How times, missing visits and values were treated.
     """
 
     auc: float
     flattened_auc: float
+    split_auc: NDArray[np.float64]
     null_auc: NDArray[np.float64]
     rank: int
     penalty: float
@@ -61,17 +64,19 @@ class Association:
     @property
     def p_value(self) -> float | None:
         """The share of all runs, the real one included, that reach its AUC, if permuted."""
-        reached = int(np.sum(self.null_auc >= self.auc))
+        reached = int(np.sum(self.null_auc >= self.auc - 1e-12))
         return (1 + reached) / (1 + len(self.null_auc)) if len(self.null_auc) else None
 
     def summary(self) -> str:
         """The result and the notes, in words."""
         n_cases, n_controls = self._counts()
+        splits = self.split_auc
+        spread = f" ({splits.min():.3f} to {splits.max():.3f} over {len(splits)} splits)"
         lines = [
             f"{n_cases} cases ({', '.join(self.cases)}) against {n_controls} controls "
             f"({', '.join(self.controls)}), {len(self.loadings):,} features x "
             f"{len(self.time_profiles)} time points",
-            f"  Held-out AUC, low-rank model   {self.auc:.3f}",
+            f"  Held-out AUC, low-rank model   {self.auc:.3f}{spread if len(splits) > 1 else ''}",
             f"  Held-out AUC, flattened ridge  {self.flattened_auc:.3f}",
         ]
         if self.p_value is not None:
@@ -131,6 +136,7 @@ class Association:
             "rank": self.rank,
             "penalty": self.penalty,
             "notes": self.notes,
+            "split_auc": self.split_auc.tolist(),
             "null_auc": self.null_auc.tolist(),
         }
 

@@ -56,6 +56,10 @@ def associate(
     ] = None,
     rank: Annotated[int | None, typer.Option(help="Default: by cross-validation.")] = None,
     penalty: Annotated[float | None, typer.Option(help="Default: by cross-validation.")] = None,
+    splits: Annotated[
+        int | None,
+        typer.Option(help="Deals into folds to average over. Default: 1 to 10, by size."),
+    ] = None,
     permutations: Annotated[int, typer.Option(help="Repeats with shuffled outcomes.")] = 99,
     scale: Annotated[Scale, typer.Option(help="What the values are.")] = "auto",
     zeros: Annotated[Zeros, typer.Option(help="What a zero means.")] = "auto",
@@ -102,6 +106,7 @@ def associate(
             bins=bins,
             rank=rank,
             penalty=penalty,
+            splits=splits,
             permutations=permutations,
             scale=scale,
             zeros=zeros,

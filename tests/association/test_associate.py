@@ -15,8 +15,8 @@ from featmatch.cli.app import app
 
 
 def associate(study, **options):
-    columns = {"outcome": "outcome", "subject": "subject", "time": "week", "permutations": 0}
-    return featmatch.associate(study, **columns | options)
+    columns = {"outcome": "outcome", "subject": "subject", "time": "week"}
+    return featmatch.associate(study, **columns | {"splits": 1, "permutations": 0} | options)
 
 
 def left_out(result):
@@ -41,6 +41,12 @@ def test_a_planted_effect_is_found_with_its_features_and_timing():
     pd.testing.assert_frame_equal(study.obs, before.obs)
 
 
+def test_a_small_study_is_split_several_times(visits):
+    result = associate(visits(effect=0.5), splits=None, rank=1, penalty=1)
+    assert len(result.split_auc) == 8 and np.ptp(result.split_auc) > 0
+    assert result.auc == pytest.approx(result.split_auc.mean())
+
+
 def test_the_auc_is_the_usual_one_within_a_group():
     rng = np.random.default_rng(0)
     scores, labels = rng.integers(0, 5, (1, 40)), rng.integers(0, 2, (1, 40))
@@ -60,7 +66,7 @@ def test_a_held_out_subject_teaches_its_fold_nothing(visits):
 
 
 def mean_auc(studies, **options):
-    return np.mean([associate(study, rank=1, **options).auc for study in studies])
+    return np.mean([associate(study, rank=1, penalty=1, **options).auc for study in studies])
 
 
 def test_outcome_rates_that_differ_by_study_are_not_a_signal(visits):
@@ -207,7 +213,7 @@ def test_the_command_writes_its_files_and_keeps_text_as_text(visits, tmp_path, m
     monkeypatch.chdir(tmp_path)
     arguments = (
         "associate a.csv --samples samples.csv --outcome outcome --subject subject --time week "
-        "--permutations 19 -o out"
+        "--splits 2 --permutations 19 -o out"
     )
     run = CliRunner().invoke(app, arguments, catch_exceptions=False)
     record = json.loads((tmp_path / "out/association.json").read_text())

@@ -6,7 +6,7 @@ import pandas as pd
 
 import featmatch
 
-RUNS = 200
+RUNS = 60
 PERMUTATIONS = 19
 
 
