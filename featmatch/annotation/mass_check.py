@@ -72,6 +72,8 @@ def _check(
     else:
         ions = [ion_mz(formula_mass(formula), common) for common in COMMON_ADDUCTS]
         measured, expected, failure = mz, ions, UNUSUAL
+    if formula.endswith(("+", "-")):  # an ion already, whatever adduct the software assumed
+        expected.append(ion_mz(formula_mass(formula), f"[M]{formula[-1]}"))
     nearest = min(expected, key=lambda ion: abs(measured - ion))
     if not (nearest > 0 and measured > 0):
         return np.nan, np.nan

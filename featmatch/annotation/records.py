@@ -64,8 +64,9 @@ def level_numbers(levels: pd.Series) -> pd.Series:
 
 
 def described(records: pd.DataFrame, origins: Sequence[str] | pd.Series) -> list[str]:
-    """Each record as `origin: name (InChIKey)`."""
+    """Each record as `origin: name (InChIKey)`, or by its formula if it has neither."""
+    names = records["name"].where(is_identified(records), records["formula"])
     return [
         f"{origin}: " + (key if pd.isna(name) else name if pd.isna(key) else f"{name} ({key})")
-        for origin, name, key in zip(origins, records["name"], records["inchikey"], strict=True)
+        for origin, name, key in zip(origins, names, records["inchikey"], strict=True)
     ]

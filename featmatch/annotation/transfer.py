@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 from anndata import AnnData
 
+from featmatch.annotation.conflicts import alternatives, compare_claims
 from featmatch.annotation.mass_check import MISMATCH, check_masses, measurement_slack
 from featmatch.annotation.records import (
     CHECKS,
@@ -14,13 +15,11 @@ from featmatch.annotation.records import (
     ORIGIN,
     PUTATIVE,
     annotation_table,
-    described,
-    disagree,
     identities,
     is_identified,
     level_numbers,
 )
-from featmatch.columns import listed, plain
+from featmatch.columns import plain
 
 # A record that states no level ranks after the confident ones and before the tentative ones.
 _UNSTATED_LEVEL = 2.5
@@ -51,27 +50,14 @@ def transfer_annotations(
     best = records.drop_duplicates("row").set_index("row")
     transfers = _transfers(features, best, matches, carry)
 
-    identified = records[is_identified(records)]
-    identity, best_identity = identities(identified), identities(best.loc[identified["row"]])
-    contradicts = disagree(identity, best_identity)
-    conflicted = np.union1d(
-        _rows_in_conflict(identified["row"], identity), features["row"][features["name_conflict"]]
-    )
-    is_synonym = (identity["name"] != best_identity["name"].to_numpy()) & (identity["name"] != "")
-    others = identified[contradicts | is_synonym | identified["row"].isin(conflicted)]
-    others = others[~others.index.isin(best["feature"])]
-    earlier = features.dropna(subset="name_alternatives")
+    claims = compare_claims(records, best, flagged=features["row"][features["name_conflict"]])
+    conflicts = claims[claims["conflicted"]]
 
     size = members["row"].max() + 1
-    consensus = _consensus(best, transfers, identified["row"][contradicts], carry, size)
-    consensus["name_conflict"] = consensus.index.isin(conflicted)
-    consensus["name_alternatives"] = listed(
-        [*others["row"], *earlier["row"]],
-        [*described(others, others["name_source"]), *earlier["name_alternatives"]],
-        size,
-    )
+    consensus = _consensus(best, transfers, claims["row"][claims["contradicts"]], carry, size)
+    consensus["name_conflict"] = consensus.index.isin(conflicts["row"])
+    consensus["name_alternatives"] = alternatives(claims, features, size)
     place = ["consensus_id", "study", "id"]
-    conflicts = identified[identified["row"].isin(conflicted)]
     return Annotations(
         plain(consensus),
         plain(transfers[[*place, *FIELDS, *carry, *ORIGIN, *CHECKS]].reset_index(drop=True)),
@@ -162,14 +148,6 @@ def _link_confidence(
             direct, wanted.merge(matches, how="left", on=keys)["confidence"].to_numpy()
         )
     return pd.Series(direct, index=takers.index).fillna(givers["support"] * takers["support"])
-
-
-def _rows_in_conflict(rows: pd.Series, identity: pd.DataFrame) -> np.ndarray:
-    distinct = identity.assign(row=rows).drop_duplicates().reset_index(drop=True)
-    numbered = distinct[["row"]].reset_index()
-    couples = numbered.merge(numbered, on="row")
-    clash = disagree(distinct.iloc[couples["index_x"]], distinct.iloc[couples["index_y"]])
-    return couples["row"].to_numpy()[clash]
 
 
 def _consensus(

@@ -91,6 +91,19 @@ def test_the_formula_is_checked_against_the_receiver(study, planted, mz, adduct,
     assert result.consensus["mass_check"].tolist() == [verdict]
 
 
+def test_a_charged_formula_is_its_own_ion(study, planted):
+    b = study(1, mz=[104.107], name="choline", formula="C5H14NO+", adduct="[M+H]+")
+    assert planted({"a": study(1, mz=[104.107]), "b": b}).transfers["mass_check"].tolist() == ["ok"]
+
+
+def test_an_own_formula_that_rules_out_the_name_is_a_conflict(study, planted):
+    a = study(2, formula=["C6 H12 O6", "C9H8O4"])
+    result = planted({"a": a, "b": study(2, name="glucose", formula="C6H12O6")})
+    assert result.consensus["name_conflict"].tolist() == [False, True]
+    assert result.consensus["name_alternatives"].iloc[1] == "a: C9H8O4"
+    assert result.annotated("a").var["formula"].tolist() == ["C6 H12 O6", "C9H8O4"]
+
+
 def test_unit_masses_pass_the_check(study, planted):
     mz = 181.0 + np.arange(12)
     b = study(12, mz=mz, name="glucose", formula="C6H12O6", adduct="[M+H]+")
