@@ -6,6 +6,7 @@ from pathlib import Path
 import pandas as pd
 from anndata import AnnData
 
+from featmatch.errors import InputError
 from featmatch.export.metaboanalyst import write_metaboanalyst
 from featmatch.export.mztab import require_mztab_content, write_mztab
 from featmatch.export.tables import write_csv, write_feature_csv, write_feature_parquet
@@ -14,7 +15,7 @@ from featmatch.settings import require_choice
 
 ALWAYS = ("merged.csv", "merged_samples.csv", "merged.h5ad")
 EXPORTS = {
-    "harmonised": ("merged_harmonised.csv",),
+    "harmonised": ("merged_harmonised.csv", "merged_harmonised_samples.csv"),
     "parquet": ("merged.parquet",),
     "xlsx": ("merged.xlsx",),
     "metaboanalyst": ("merged_metaboanalyst.csv", "merged_metaboanalyst_key.csv"),
@@ -35,12 +36,13 @@ def require_exportable(
     n_samples = sum(study.n_obs for study in studies.values())
     if "xlsx" in exports:
         require_workbook_size(n_samples, fewest_features)
+    if "metaboanalyst" in exports and n_samples == 0:
+        raise InputError("--export metaboanalyst needs samples, and these studies have none.")
     if "mztab" in exports and fewest_features:
         require_mztab_content(n_samples, pd.concat([s.var["mz"] for s in studies.values()]))
 
 
 def write_merged(merged: AnnData, folder: Path, exports: Collection[str]) -> None:
-    features, samples = merged.var.reset_index(names="id"), list(merged.obs_names)
     paths = {export: [folder / name for name in EXPORTS[export]] for export in exports}
     # The two formats that can refuse a table go first.
     if "xlsx" in paths:
@@ -50,15 +52,17 @@ def write_merged(merged: AnnData, folder: Path, exports: Collection[str]) -> Non
     if "metaboanalyst" in paths:
         write_metaboanalyst(merged, *paths["metaboanalyst"])
     if "parquet" in paths:
-        write_feature_parquet(features, samples, merged.X, *paths["parquet"])
+        features = merged.var.reset_index(names="id")
+        write_feature_parquet(features, list(merged.obs_names), merged.X, *paths["parquet"])
     if "harmonised" in paths:
-        write_feature_csv(features, samples, merged.layers["harmonised"], *paths["harmonised"])
+        write_study(merged, paths["harmonised"][0], layer="harmonised")
     write_study(merged, folder / "merged.csv")
     merged.write_h5ad(folder / "merged.h5ad")
 
 
-def write_study(study: AnnData, path: Path) -> None:
+def write_study(study: AnnData, path: Path, *, layer: str | None = None) -> None:
     """Write a study's features and values, and its sample metadata in `<stem>_samples.csv`."""
-    write_feature_csv(study.var.reset_index(names="id"), list(study.obs_names), study.X, path)
+    values = study.X if layer is None else study.layers[layer]
+    write_feature_csv(study.var.reset_index(names="id"), list(study.obs_names), values, path)
     samples = study.obs.rename(columns={"id": "id_original"}).reset_index(names="id")
     write_csv(samples, path.with_name(f"{path.stem}_samples.csv"))

@@ -48,11 +48,13 @@ def common_mz(
     masses = {}
     for name, study in studies.items():
         own = mz = study.var["mz"].to_numpy()
+        shift = shifts.get(target, 0.0) - shifts.get(name, 0.0)
+        if shift and np.isnan(own).all() and studies[target].var["mz"].notna().any():
+            mz = study.var.get("neutral_mass", study.var["mz"]).to_numpy()  # the shift ionises it
         for curve, forward in routes.get(name, ()):
             factor = 1 + 1e-6 * np.interp(mz, curve["mz_a"], curve["ppm"])
             mz = mz * factor if forward else mz / factor
-        mz = mz + (shifts.get(target, 0.0) - shifts.get(name, 0.0))
-        masses[name] = own if name == target else mz.round(6)
+        masses[name] = own if name == target else (mz + shift).round(6)
     return masses
 
 

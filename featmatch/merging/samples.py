@@ -35,7 +35,8 @@ def sample_metadata(sources: Sequence[Source]) -> pd.DataFrame:
         tables.append(own.join(metadata).astype(object))
     table = plain(pd.concat(tables))
     leading = ["study", "sample", "sample_type"]
-    return table[leading + [name for name in table if name not in leading]].rename_axis("id")
+    table.index = pd.Index(table.index, dtype=object, name="id")
+    return table[leading + [name for name in table if name not in leading]]
 
 
 def build_samples(

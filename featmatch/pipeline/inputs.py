@@ -8,6 +8,7 @@ from itertools import combinations
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 from anndata import AnnData
 
 from featmatch.annotation.attach import with_annotations
@@ -15,7 +16,7 @@ from featmatch.annotation.records import ANNOTATION_COLUMNS
 from featmatch.errors import InputError
 from featmatch.matching.side import check_size
 from featmatch.merging.consensus import MERGE_COLUMNS
-from featmatch.merging.sources import merged_from
+from featmatch.merging.sources import merged_from, sources_of
 from featmatch.pipeline.naming import unused_name
 from featmatch.progress import Progress
 from featmatch.readers import ReadOptions, read, read_annotations, with_sample_metadata
@@ -62,6 +63,8 @@ def read_inputs(inputs: Sequence[Input], progress: Progress) -> None:
         if given.study.n_vars == 0:
             raise InputError(f"{label_of(given.source, given.name)}: there are no features.")
         check_size(given.name, given.study.n_vars)
+        if merged_from(given.study):
+            _require_intact(given)
     _keep_names_apart(inputs)
     for given in inputs:
         for sheet in given.sample_sheets:
@@ -81,6 +84,24 @@ def _refuse_repeated_files(inputs: Sequence[Input]) -> None:
                 f"{one.source} and {other.source} are the same file, given twice. "
                 "Name each study once."
             )
+
+
+def _require_intact(given: Input) -> None:
+    """Refuse a merged input that was edited so that merging it again would lose values."""
+    sources, study = sources_of(given.name, given.study, {}), given.study
+    strays = np.setdiff1d(np.arange(study.n_obs), np.concatenate([s.rows for s in sources]))
+    faults = [f"sample {name!r} belongs to none of its studies" for name in study.obs_names[strays]]
+    for source in sources:
+        unmeasured = np.setdiff1d(np.arange(study.n_vars), source.columns)
+        if not all(np.isnan(study.X[row, unmeasured]).all() for row in source.rows):
+            faults.append(f"it has values for features that {source.name} did not measure")
+        if len(set(source.sample_names)) < len(source.rows):
+            faults.append(f"two samples of {source.name} have the same name")
+    if faults:
+        raise InputError(
+            f"{label_of(given.source, given.name)} was changed after merging: {faults[0]}. Give "
+            "the merged file as featmatch wrote it, and impute only after the last batch is added."
+        )
 
 
 def _keep_names_apart(inputs: Sequence[Input]) -> None:

@@ -32,7 +32,11 @@ def study_names(sources: Sequence[Any], names: Sequence[str] | None = None) -> l
         raise InputError(f"Matching needs at least two studies; got {len(sources)}.")
     if names is not None:
         return _checked([names] if isinstance(names, str) else list(names), len(sources))
-    choices = [_choices(path_of(source), place) for place, source in enumerate(sources)]
+    from_files = [_choices(path) if (path := path_of(source)) else [] for source in sources]
+    stems = {options[0].casefold() for options in from_files if options}
+    letters = [*ascii_lowercase, *(f"study{n + 1}" for n in range(26, 2 * len(sources)))]
+    spare = (letter for letter in letters if letter not in stems)
+    choices = [options or [next(spare)] for options in from_files]
     chosen = [options[0] for options in choices]
     for stem in dict.fromkeys(name.casefold() for name in chosen):
         rivals = [n for n, options in enumerate(choices) if options[0].casefold() == stem]
@@ -59,10 +63,8 @@ def _clash(one: str, other: str) -> bool:
     return one == other or one == f"{other}_samples" or other == f"{one}_samples"
 
 
-def _choices(path: Path | None, place: int) -> list[str]:
-    """Names for one source, from the plainest to the most particular."""
-    if path is None:
-        return [ascii_lowercase[place] if place < len(ascii_lowercase) else f"study{place + 1}"]
+def _choices(path: Path) -> list[str]:
+    """Names for one file, from the plainest to the most particular."""
     file = Path(re.sub(r"(?i)(?<=.)\.(gz|bz2|xz|zip)$", "", path.name))
     folders = Path(os.path.normpath(path.absolute())).parts[-2:0:-1]
     tags = [f"{folder}_{file.stem}" for folder in folders[:1]]

@@ -3,7 +3,13 @@
 import multiprocessing
 import signal
 from collections.abc import Iterator, Mapping
-from concurrent.futures import BrokenExecutor, Executor, ProcessPoolExecutor, as_completed
+from concurrent.futures import (
+    BrokenExecutor,
+    CancelledError,
+    Executor,
+    ProcessPoolExecutor,
+    as_completed,
+)
 from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any
@@ -70,8 +76,17 @@ def _match(a: AnnData, b: AnnData, task: PairTask, progress: Progress = silent) 
 
 def _match_among_many(a: AnnData, b: AnnData, task: PairTask) -> PairMatch:
     # With one thread everywhere, sums are taken in the same order wherever a pair runs.
-    with threadpool_limits(1):
-        return _match(a, b, task)
+    try:
+        with threadpool_limits(1):
+            return _match(a, b, task)
+    except InputError as error:
+        if "--mz-shift" not in str(error):
+            raise
+        first, second = task.names
+        raise InputError(
+            f"{error} With more than two studies, say whose masses differ from the rest: "
+            f"--mz-shift {second}=DA, or {first}=DA with the opposite sign."
+        ) from None
 
 
 def _run_all(
@@ -119,15 +134,24 @@ def _started(
         yield workers.executor, profiles
 
 
-def _dask_client(address: str) -> Any:
+@contextmanager
+def _dask_client(address: str) -> Iterator[Any]:
     try:
-        from distributed import Client
+        from distributed import Client, KilledWorker
     except ImportError as error:
         raise InputError("--scheduler needs Dask: pip install 'featmatch[dask]'.") from error
     try:
-        return Client(address, timeout=_CONNECT_SECONDS, set_as_default=False)
+        client = Client(address, timeout=_CONNECT_SECONDS, set_as_default=False)
     except (OSError, ValueError) as error:
         raise InputError(
             f"No Dask scheduler answers at {address} ({error}). Check that the cluster is running, "
             "and give its address as tcp://HOST:PORT."
+        ) from error
+    try:
+        with client:
+            yield client
+    except (CancelledError, KilledWorker, OSError) as error:
+        raise InputError(
+            f"The Dask cluster at {address} lost its work ({error!r}). Check its workers' memory "
+            "and time limits, and run again."
         ) from error

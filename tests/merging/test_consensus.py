@@ -171,3 +171,10 @@ def test_an_input_named_like_a_merged_study_is_kept_apart(study, planted):
     assert "count twice" in result.run["warnings"][0]
     with pytest.raises(featmatch.InputError, match="both hold a study named 'a'"):
         planted({"x": merged, "y": merged})
+
+
+def test_an_imputed_merged_input_is_refused_rather_than_thinned(study, planted):
+    merged = planted({"a": study(), "b": study(2)}).merge()
+    merged.X = np.nan_to_num(merged.X, nan=5000)
+    with pytest.raises(featmatch.InputError, match="features that b did not measure"):
+        planted({"merged": merged, "c": study()})

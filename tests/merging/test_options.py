@@ -13,6 +13,7 @@ from featmatch.pipeline.naming import study_names
     ("paths", "names"),
     [
         (["x/a.csv", "b.v2.tsv.gz"], ["a", "b.v2"]),
+        ([None, "a.csv", None], ["b", "a", "c"]),
         (["x/t.csv", "y/T.csv"], ["x_t", "y_T"]),
         (["x/out/t.csv", "y/out/t.csv"], ["x_t", "y_t"]),
         (["a:1.csv", "a.csv", "a_samples.csv"], ["a_1", "a", "a_samples_2"]),
