@@ -11,7 +11,7 @@ from pyarrow import csv as arrow_csv
 
 from featmatch.errors import InputError
 from featmatch.readers.files import require_cells_within_limit
-from featmatch.readers.table import Column, Table, tidy
+from featmatch.readers.table import Column, Table, is_footnote, tidy
 
 _BLOCK_BYTES = 2**24
 _REMARK = re.compile(r"#|```|\x1a")
@@ -122,7 +122,12 @@ def split_row(source: str, row: int, text: str, delimiter: str, *, quoted: bool)
 
 def _with_ragged_rows(table: Table, ragged: dict[int, list[str]], cut: int | None) -> Table:
     """Add the rows of another width where no cell can have moved or been lost; else refuse."""
-    ragged = {number: row for number, row in ragged.items() if not _is_remark(row)}
+    end = table.rows[-1] if len(table.rows) else np.inf
+    ragged = {
+        number: row
+        for number, row in ragged.items()
+        if not (_is_remark(row) or (end < number != cut and len(row) == 1 and is_footnote(row)))
+    }
     if not ragged:
         return table
     width = len(table.columns)

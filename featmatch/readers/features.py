@@ -90,7 +90,7 @@ def annotation_columns(table: Table, roles: Roles, *, verbatim: bool = False) ->
         adducts = features["adduct"].map(lambda x: x.removeprefix("ION="), na_action="ignore")
         features["adduct"] = adducts.astype(object)
     if "name" in features:
-        also_ids = roles["name"] is roles.get("id")
+        also_ids = "id" in roles and roles["name"].cells.equals(roles["id"].cells)
         features["name"], weak = identifications.split_names(features["name"], also_ids=also_ids)
         if weak.count():
             features["suggested_name"] = weak

@@ -7,26 +7,33 @@ from collections.abc import Sequence
 _RT = "(rt|rtime|retentiontime|rettime|retention)"
 _MINUTES = "(in)?(min|mins|minutes?)"
 _SECONDS = "(in)?(s|secs?|seconds?)"
-_CENTRE = "(average|avg|mean|median|med|row|apex|measured|observed|exp|feature|peak)"
+_QUALIFIER = (
+    "(average|avg|mean|median|med|row|apex|measured|observed|obs|exp|feature|peak|consensus"
+    "|corrected|aligned|adjusted|calibrated)"
+)
+
+WEAK_ID_HEADER = "compoundid|peak(no|number)?|no|nr|number|index"
+"""Headers that hold the ids only if no value repeats or is missing."""
 
 FEATURE_HEADERS: dict[str, tuple[str, ...]] = {
     "id": (
         "featureid",
         "id",
         "features?|featurename|featurenumber|peakid|rowid|alignmentid|variableid|rownames",
-        "compoundid|uniqueid|idnumber",
+        "uniqueid|idnumber",
+        WEAK_ID_HEADER,
     ),
     "mz": (
         "mz",
-        f"{_CENTRE}mz|mz{_CENTRE}|mz(meas|value|da|th)|moverz(quant)?|masstocharge(ratio)?",
-        "masscharge|precursormz|ionmass",
+        f"{_QUALIFIER}mz|mz{_QUALIFIER}|mz(meas|value|da|th)|moverz(quant)?|masstocharge(ratio)?",
+        "masscharge|massmz|precursormz|ionmass",
     ),
     "neutral_mass": (
         "(neutral|monoisotopic|exact|molecular)m?mass(da)?|molecularweight(da)?|(calc)?mw",
     ),
     "rt": (
         _RT,
-        f"{_CENTRE}?{_RT}{_CENTRE}?({_MINUTES}|{_SECONDS})?",
+        f"{_QUALIFIER}?{_RT}{_QUALIFIER}?({_MINUTES}|{_SECONDS})?",
         f"time({_MINUTES}|{_SECONDS})?",
     ),
     "name": (
@@ -65,7 +72,8 @@ _PROPERTY = re.compile(
     r"|ri|scans?|number|num|frequency|fill|missing|missingness|detected|detection|percent|pct"
     r"|isotopes?|isotopologue|cluster|pcgroup|npeaks|peaks|noise|snr|correlation|corr|auc|beta"
     r"|estimate|effect|slope|fdr|vip|loadings?|confidence|probability|significant|level|flags?"
-    r"|comments?|notes?|id|code|cid|cas|pubchem|kegg|hmdb|chebi|smiles|inchi|partners|log ?p|s n)\b"
+    r"|comments?|notes?|id|code|cid|cas|pubchem|kegg|hmdb|chebi|smiles|inchi|partners|log ?p|s n"
+    r"|pc|module|kmd|dratio|ave expr)\b"
 )
 _WHOLE_PROPERTY = re.compile(
     "(peak)?(intensity|area|height|abundance)|maxint|maxo|into|(mz|rt)(min|max)|group|class|no|row"
@@ -155,6 +163,12 @@ def feature_properties(headers: Sequence[str]) -> set[str]:
         found -= letters
     means = {_CENTRAL.sub("*", header_words(header)) for header in found}
     return found | {h for h in headers if _SPREAD.sub("*", header_words(h)) in means}
+
+
+def may_name_property(header: str) -> bool:
+    """Tell whether a header is a word or a numbered property, such as "Wert" or "VIP1"."""
+    letters = re.sub(r"\d+", " ", header)
+    return letters == header or _names_property(letters)
 
 
 def _names_property(header: str) -> bool:

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 import numpy as np
 import pandas as pd
 
-from featmatch.readers.headers import name_family
+from featmatch.readers.headers import may_name_property, name_family
 
 _LEAST_VALUES, _LEAST_VALUES_TO_CORRELATE = 4, 30
 _MOST_REFERENCES = 50
@@ -37,12 +37,16 @@ def find_intruders(
         return {}
     levels = present.quantile([0.05, 0.5]).median(axis=1)
     reasons = {int(at): _odd_range(frame[at].to_numpy(), levels, in_series[at]) for at in doubted}
-    # Names of samples seldom lack a digit, so the weaker evidence is kept for those that do.
-    wordy = [at for at, reason in reasons.items() if not reason and "#" not in families[at]]
+    # The weaker evidence is kept for headers that samples seldom have.
+    wordy = [
+        at
+        for at, reason in reasons.items()
+        if not reason and may_name_property(headers[at]) and not in_series[at]
+    ]
     if wordy and in_series.sum() >= 3:
         summaries = _summaries(peers) + _summaries(frame.drop(columns=wordy))
         profile = typical.rank().mean(axis=1)
-        coherent = _agreement(typical, profile).median() > 0.8
+        coherent = _agreement(typical, profile).dropna().median() > 0.8
         for at in wordy:
             reasons[at] = _copied_summary(frame[at], summaries)
             if coherent and not reasons[at] and abs(_agreement(frame[[at]], profile)[at]) < 0.2:
@@ -53,6 +57,8 @@ def find_intruders(
 def _odd_range(column: np.ndarray, levels: pd.Series, in_series: bool) -> str | None:
     present = column[~np.isnan(column) & (column != 0)]
     low, middle = levels
+    if len(present) >= _LEAST_VALUES_TO_CORRELATE and abs(middle) < -low / 4 and not in_series:
+        return "the samples are centred on zero and it is not" if present.min() > 0 else None
     if len(present) < _LEAST_VALUES or not (low > 0 and middle > 5):
         return None
     if (present < 0).mean() > 0.2 and low > 2:

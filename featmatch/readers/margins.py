@@ -11,7 +11,7 @@ from featmatch.readers.headers import (
     stated_unit,
 )
 from featmatch.readers.notation import MISSING_WORDS, NOT_DETECTED, looks_numeric
-from featmatch.readers.table import Table
+from featmatch.readers.table import Table, is_footnote
 
 _UNIT = re.compile(
     r"\W*(units?|da|th|u|amu|m/z|min(ute)?s?|s|sec(ond)?s?|a\.?u|counts|cps|area|height|intensity)?\W*",
@@ -35,7 +35,7 @@ def read_rows_above(table: Table) -> Table:
 
 
 def read_rows_below(table: Table) -> Table:
-    """Take out the rows of sample information or units below the header, and a row of totals."""
+    """Take out the rows of sample information or units below the header, and totals at the end."""
     mz = table.find(*FEATURE_HEADERS["mz"])
     keep = np.ones(len(table.rows), dtype=bool)
     for position in range(min(len(keep) - 1, 20)):
@@ -54,9 +54,12 @@ def read_rows_below(table: Table) -> Table:
         else:
             break
         keep[position] = False
-    if len(keep) > 2 and _is_total(table.row(len(keep) - 1)):
-        table.notes.append(f"Left out the totals in row {table.rows[-1]}.")
-        keep[-1] = False
+    for position in range(len(keep) - 1, 1, -1):
+        row = table.row(position)
+        if not (_is_total(row) or (mz is not None and len(row) > 3 and is_footnote(row))):
+            break
+        table.notes.append(f"Left out row {table.rows[position]}, which is a total or a remark.")
+        keep[position] = False
     return table.keep_rows(keep)
 
 

@@ -23,6 +23,7 @@ from featmatch.study import sample_type_from_name
 _PLACE_ROLES = {"mz", "rt", "neutral_mass"}
 _FEATURE_NAME = re.compile(r"(f|ft|feat|feature|peak|met|metabolite|compound|var)[\W_]?\d+", re.I)
 _SAMPLE_NAME = re.compile(r"(s|sample|subject|patient|case|control|ctrl)[\W_]?\d+", re.I)
+_SAMPLE_TRAITS = "age|bmi|weight|height|sex|dose|time(point)?|visit|week|day|subject|replicate"
 _EDGE = 40
 
 
@@ -104,7 +105,7 @@ def _describes_samples(
     text = table.text(column)
     if text[is_mass].count():
         return False
-    if sample_role(column.header) or re.fullmatch("age|bmi|sex|time|visit|week|day", column.key):
+    if sample_role(column.header) or re.fullmatch(_SAMPLE_TRAITS, column.key):
         return True
     cells = text[is_sample].dropna()
     no_numbers = len(cells) > 0 and cells.nunique() and not any(map(looks_numeric, cells))

@@ -1,10 +1,18 @@
 """Decide which columns hold the id, m/z, retention time and annotations."""
 
+import re
+
 import pandas as pd
 
 from featmatch.errors import InputError
 from featmatch.readers.coded_ids import CODED_ID
-from featmatch.readers.headers import FEATURE_HEADERS, find_key, header_key, stated_unit
+from featmatch.readers.headers import (
+    FEATURE_HEADERS,
+    WEAK_ID_HEADER,
+    find_key,
+    header_key,
+    stated_unit,
+)
 from featmatch.readers.identifications import polarity_from_word
 from featmatch.readers.notation import looks_numeric
 from featmatch.readers.options import ReadOptions
@@ -63,8 +71,8 @@ def _choose(table: Table, role: str, found: list[Column], producer: Producer) ->
     if producer.own_export:
         return found[0] if found else None
     if role == "id":
-        # These often identify the compound, which several features can share.
-        found = [c for c in found if c.key not in ("name", "compoundid") or _is_key(table.text(c))]
+        weak = re.compile(f"name|{WEAK_ID_HEADER}")
+        found = [c for c in found if not weak.fullmatch(c.key) or _is_key(table.text(c))]
     if role == "polarity":
         found = [c for c in found if table.text(c).map(polarity_from_word).count()]
     if role in ("mz", "rt") and len(found) > 1:

@@ -1,5 +1,6 @@
 """A table as a file holds it: headers and cells, with no meaning given to them yet."""
 
+import re
 import unicodedata
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
@@ -157,6 +158,11 @@ class Table:
 
 def _filled(column: Column) -> np.ndarray:
     return pc.fill_null(pc.not_equal(column.trimmed(), ""), False).to_numpy()
+
+
+def is_footnote(row: Sequence[str]) -> bool:
+    """Tell whether a row is nothing but a few words in its first cell."""
+    return not any(row[1:]) and bool(re.search(r"[^\W\d]{2}\W* \w", row[0]))
 
 
 def listed(names: Sequence[str], most: int = 12) -> str:

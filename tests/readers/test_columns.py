@@ -45,6 +45,15 @@ def test_a_property_is_known_by_its_values(make, table):
 
 
 @pytest.mark.parametrize(
+    "scale", [np.log1p, lambda x: x.rank(axis=1) - 3.5], ids=["log", "centred"]
+)
+def test_a_property_among_logged_or_centred_values(scale, table):
+    scaled = table.iloc[:, :4].join(scale(table.iloc[:, 4:]))
+    with pytest.warns(FeatmatchWarning, match="'VIP1'"):
+        assert read(scaled.assign(VIP1=np.random.default_rng(3).random(40) * 3)).n_obs == 6
+
+
+@pytest.mark.parametrize(
     "names",
     [
         ["R1", "R2", "R3", "MS1", "MS2", "MS3"],

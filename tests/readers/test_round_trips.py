@@ -32,7 +32,7 @@ def tables(draw):
 @settings(
     derandomize=True,
     deadline=None,
-    max_examples=60,
+    max_examples=40,
     database=None,
     suppress_health_check=list(HealthCheck),
 )

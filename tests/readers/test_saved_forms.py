@@ -54,9 +54,11 @@ FORMS = {
     "separator line": lambda t: "sep=;\n" + as_csv(t, sep=";"),
     "empty rows": lambda t: with_line(with_line(as_csv(t), 9, ",,,,,,,,,"), 4, "  ") + "\n,,,\n",
     "units row": lambda t: with_line(as_csv(t), 1, ",Da,min,,,,,,,"),
+    "footnote": lambda t: as_csv(t) + "\nExported in May\n",
+    "padded footnote": lambda t: as_csv(t) + "Exported in May,,,,,,,,,\n",
     "totals row": lambda t: as_csv(t) + "Total,,,,1,2,3,4,5,6\n",
-    "trailing delimiters": lambda t: as_csv(t, lineterminator=",\n"),
-    "delimiters after rows only": lambda t: as_csv(t, lineterminator=",\n").replace(",\n", "\n", 1),
+    "trailing delimiters": lambda t: as_csv(t).replace("\n", ",\n"),
+    "delimiters after rows only": lambda t: as_csv(t).replace("\n", ",\n").replace(",\n", "\n", 1),
     "spaces after delimiters": lambda t: as_csv(t, sep="|", quoting=1).replace("|", ", "),
     "capitals and spaces": lambda t: as_csv(t.rename(columns=lambda c: f" {c.upper()} ")),
     "other headers": lambda t: as_csv(
