@@ -55,7 +55,8 @@ def inspect(
         warnings.simplefilter("ignore", FeatmatchWarning)  # The notes say the same.
         study = read(file, **asdict(options[name]))
     most = None if full else _SHOWN
-    for label, text in _file(study) + _features(study) + _samples(study, most) + _rest(study, most):
+    lines = _file(study) + _features(study) + _samples(study, most) + _values(study)
+    for label, text in lines + _rest(study, most):
         say(f"{label:<15}{text}")
 
 
@@ -110,9 +111,6 @@ def _features(study: "AnnData") -> Lines:
 
 
 def _samples(study: "AnnData", most: int | None) -> Lines:
-    import numpy as np
-
-    from featmatch.preprocessing import infer_scale, real_samples
     from featmatch.study import SAMPLE_TYPES
 
     lines = [("Samples", f"{study.n_obs:,}")]
@@ -120,16 +118,30 @@ def _samples(study: "AnnData", most: int | None) -> Lines:
         names = study.obs_names[study.obs["sample_type"] == kind]
         if len(names):
             lines.append((f"  {kind}", f"{len(names):,}: {_some(names, most)}"))
-    values = np.asarray(study.X)
-    if values.size == 0:
-        return lines
     if metadata := [name for name in study.obs if name != "sample_type"]:
         lines.append(("Sample data", _some(metadata, most)))
+    return lines
+
+
+def _values(study: "AnnData") -> Lines:
+    """Say what matching, with its default options, makes of the values."""
+    import numpy as np
+
+    from featmatch.preprocessing import preprocess
+
+    values = np.asarray(study.X)
+    if values.size == 0:
+        return []
+    facts = preprocess(study).uns["featmatch"]["preprocessing"]
     empty, zero = np.isnan(values).mean(), (values == 0).mean()
+    usable = study.n_vars - facts["unusable_features"]
+    removed = ["dilution"] * facts["dilution_removed"] + list(facts["adjusted_for"])
     return [
-        *lines,
-        ("Scale", infer_scale(values[real_samples(study)])),
+        ("Scale", facts["scale"]),
         ("Missing", f"{empty:.1%} of the values are empty and {zero:.1%} are zero"),
+        ("Zeros", f"count as {facts['zeros']}"),
+        ("Correlated", f"{usable:,} features over {facts['injections_used']:,} injections"),
+        ("Corrected for", ", ".join(removed) or "nothing"),
     ]
 
 

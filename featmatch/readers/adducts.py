@@ -27,9 +27,16 @@ _CARRIED_CHARGE = dict.fromkeys(("H", "Li", "Na", "K", "NH4"), 1) | dict.fromkey
 )
 
 
+def _respelled(adduct: str) -> str:
+    """Write "(M+2H)++" and "M+2H[2+]" as most producers do."""
+    adduct = re.sub(r"\s", "", adduct).translate(str.maketrans("()\N{MINUS SIGN}", "[]-"))
+    adduct = re.sub(r"\[(\d[+-])\]$", r"]\1", adduct)
+    return re.sub(r"(?<=\])(\+{2,}|-{2,})$", lambda signs: f"{len(signs[0])}{signs[0][0]}", adduct)
+
+
 def _parse(adduct: str) -> tuple[int, list[tuple[int, str]], int] | None:
     """Give the number of molecules, what is gained or lost, and the signed charge."""
-    found = _ADDUCT.fullmatch(re.sub(r"\s", "", adduct).replace("\N{MINUS SIGN}", "-"))
+    found = _ADDUCT.fullmatch(_respelled(adduct))
     if not found:
         return None
     changes = [

@@ -7,11 +7,16 @@ import numpy as np
 import pandas as pd
 
 from featmatch.errors import InputError
-from featmatch.readers.headers import header_key
+from featmatch.readers.headers import header_key, stated_unit
 
-CODED_ID = re.compile(
+_CODED_ID = re.compile(
     r"(?:[MX]|mz)?(?P<first>\d+(?:[.,]\d+)?) ?(?P<joint>__|[_/@T]|mz_?) ?"
     r"(?P<second>\d+(?:[.,]\d+)?)(?P<suffix>m/z|n)?(?:[_:.-]\w+)?"
+)
+# These say which number is which: "7/Valine/118.0863mz/0.50min", "117.0790 Da 30.0 s".
+LABELLED_ID = re.compile(
+    r"(?:\d+/(?:(?P<name>.+)/)?)?(?P<mass>\d+[.,]\d+) ?(?P<kind>mz|m/z|Da)"
+    r"[/_ ](?P<rt>\d+(?:[.,]\d+)?) ?(?P<unit>min|s|ri)(?:/[\d.,]+)?(?: \((?P<late_name>.+)\))?"
 )
 _LEAST_MASS, _LEAST_DECIMALS = 20, 3
 
@@ -23,13 +28,18 @@ class CodedIds:
     rt: pd.Series
     rt_unit: str | None
     """The unit that this style of id usually has."""
+    name: pd.Series | None = None
 
 
-def _parts(ids: pd.Series) -> pd.DataFrame | None:
-    if not any(map(CODED_ID.fullmatch, ids.iloc[:: max(1, len(ids) // 20)])):
+def is_coded_id(text: str) -> bool:
+    return bool(_CODED_ID.fullmatch(text) or LABELLED_ID.fullmatch(text))
+
+
+def _parts(ids: pd.Series, style: re.Pattern[str] = _CODED_ID) -> pd.DataFrame | None:
+    if not any(map(style.fullmatch, ids.iloc[:: max(1, len(ids) // 20)])):
         return None
-    parts = ids.str.extract(f"^{CODED_ID.pattern}$")
-    return parts if parts["first"].count() >= len(ids) / 2 else None
+    parts = ids.str.extract(f"^{style.pattern}$")
+    return parts if parts.count().max() >= len(ids) / 2 else None
 
 
 def _numbers(text: pd.Series) -> pd.Series:
@@ -53,6 +63,8 @@ def decode_ids(ids: pd.Series, header: str, source: str, stated: str | None) -> 
 
     `stated` is "mz" or "neutral_mass" if the user said that the ids hold those.
     """
+    if (parts := _parts(ids, LABELLED_ID)) is not None:
+        return _labelled(parts)
     parts = _parts(ids)
     if parts is None:
         return None
@@ -76,6 +88,16 @@ def decode_ids(ids: pd.Series, header: str, source: str, stated: str | None) -> 
         is_neutral=is_neutral,
         rt=_numbers(parts["second" if sides == ["first"] else "first"]),
         rt_unit="seconds" if joint in ("__", "T") else None,
+    )
+
+
+def _labelled(parts: pd.DataFrame) -> CodedIds:
+    return CodedIds(
+        mass=_numbers(parts["mass"]),
+        is_neutral=parts["kind"] == "Da",
+        rt=_numbers(parts["rt"]),
+        rt_unit=stated_unit(parts["unit"].mode()[0]),
+        name=parts["name"].where(parts["name"].notna(), parts["late_name"]).astype(object),
     )
 
 

@@ -137,10 +137,13 @@ def _read_workbook(path: Path, find_header: HeaderFinder, wanted: str | None) ->
         start = _first_rows(sheet)
         if not any(map(any, start)):
             raise InputError(f"{source}: the sheet is empty. Export the table again.")
-        rows = {number: row for number, row in enumerate(_sheet_rows(sheet), 1) if row}
+        rows, width = {}, 0
+        for number, row in enumerate(_sheet_rows(sheet), 1):
+            if row:
+                rows[number], width = row, max(width, len(row))
+                files.require_cells_within_limit(source, len(rows) * width)
     at = find_header(start)
     body = {number: row for number, row in rows.items() if number > at + 1}
-    files.require_cells_within_limit(source, len(body) * max(map(len, rows.values())))
     columns = zip_longest(start[at], *body.values(), fillvalue="")
     table = Table(
         source,

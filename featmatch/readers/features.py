@@ -31,10 +31,11 @@ def read_features(
             features[role] = _measurements(table, roles[role], role, notation)
     usual_unit = producer.rt_unit
     may_be_converted = producer.rt_often_converted
-    if not {"mz", "neutral_mass"} & set(roles) and "id" in roles and len(ids):
+    has_masses = features.filter(["mz", "neutral_mass"]).count().any()
+    if not has_masses and "id" in roles and len(ids) and not producer.own_export:
         coded_unit = _add_from_ids(table, features, ids, roles["id"].header, options)
         if usual_unit is None and coded_unit:
-            usual_unit, may_be_converted = coded_unit, True
+            usual_unit, may_be_converted = coded_unit, coded_unit == "seconds"
     if not producer.own_export:
         _add_mz_from_adducts(table, features)
         _drop_copied_mz(table, features)
@@ -148,7 +149,9 @@ def _add_from_ids(
         features["neutral_mass"] = masses.where(coded.is_neutral)
     kind = "neutral masses" if coded.is_neutral.all() else "m/z values"
     table.notes.append(f"Took the {kind} from the ids, such as {ids.iloc[0]!r}.")
-    if "rt" in features:
+    if coded.name is not None and "name" not in features:
+        features["name"], _ = identifications.split_names(coded.name, also_ids=False)
+    if "rt" in features and features["rt"].count():
         return None
     features["rt"] = coded.rt
     return coded.rt_unit
@@ -208,8 +211,10 @@ def _guessed_unit(table: Table, rt: np.ndarray) -> str:
 
 
 def _add_polarity(table: Table, features: pd.DataFrame) -> None:
-    column = table.find("charge(state|cf)?|z")
-    charge = table.text(column).set_axis(features.index) if column else None
-    polarity = identifications.find_polarity(features, charge)
+    charge, method = (
+        table.text(column).set_axis(features.index) if column else None
+        for column in (table.find("charge(state|cf)?|z"), table.find("method|platform"))
+    )
+    polarity = identifications.find_polarity(features, charge, method)
     if polarity.count() or "polarity" in features:
         features["polarity"] = polarity

@@ -21,7 +21,6 @@ _FORMATS = "CSV, TSV, xlsx, Parquet, mzTab, h5ad or zarr"
 _KINDS = {b"PK\x03\x04": "xlsx", b"PAR1": "parquet", b"\x89HDF": "h5ad", b"\x1f\x8b": "gzip"}
 _OLD_WORKBOOK = b"\xd0\xcf\x11\xe0"
 _ENCODINGS = ["utf-8", "windows-1252", "latin-1"]
-_NO_CONTENT = re.compile(rb"(\xef\xbb\xbf|\xff\xfe|\xfe\xff)?[\s\0]*")
 _CONTROL_CHARACTER = re.compile(r"[\x00-\x08\x0e-\x19\x1c-\x1f]")
 
 
@@ -64,7 +63,7 @@ def file_kind(path: Path) -> str:
 def require_cells_within_limit(source: object, cells: int) -> None:
     if cells > MAX_CELLS:
         raise InputError(
-            f"{source}: the table has {cells:,} cells, and the limit is {MAX_CELLS:,}. "
+            f"{source}: the table has at least {cells:,} cells, and the limit is {MAX_CELLS:,}. "
             f"Remove features, samples or columns that you do not need."
         )
 
@@ -109,13 +108,16 @@ def read_utf8(path: Path) -> bytes:
     """Give the content of a text file, gzipped or not, as UTF-8."""
     require_unpacked_within_limit(path, path.stat().st_size)
     data = _unpack(path) if file_kind(path) == "gzip" else path.read_bytes()
-    if _NO_CONTENT.fullmatch(data):
-        raise InputError(f"{path}: the file is empty. Export the table again.")
     text = str(UnicodeDammit(data, user_encodings=_ENCODINGS).unicode_markup)
     del data
+    if not text or text.isspace():
+        raise InputError(f"{path}: the file is empty. Export the table again.")
     start = text[:20_000]
     if len(_CONTROL_CHARACTER.findall(start)) > max(1, len(start) / 50):
-        raise InputError(f"{path}: this is a binary file, not a table. Give one of {_FORMATS}.")
+        raise InputError(
+            f"{path}: this is a binary file, not a table. Give one of {_FORMATS}, "
+            "with text saved as UTF-8."
+        )
     if re.match(r"\s*(<[?!a-zA-Z]|\{\s*\"|%PDF|BEGIN IONS)", start):
         raise InputError(
             f"{path}: this is not a table (it starts with {start.strip()[:20]!r}). Give a "

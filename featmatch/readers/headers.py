@@ -26,7 +26,7 @@ FEATURE_HEADERS: dict[str, tuple[str, ...]] = {
     "mz": (
         "mz",
         f"{_QUALIFIER}mz|mz{_QUALIFIER}|mz(meas|value|da|th)|moverz(quant)?|masstocharge(ratio)?",
-        "masscharge|massmz|precursormz|ionmass",
+        "masscharge|massmz|precursormz|ionmass|quantmz",
     ),
     "neutral_mass": (
         "(neutral|monoisotopic|exact|molecular)m?mass(da)?|molecularweight(da)?|(calc)?mw",
@@ -39,7 +39,8 @@ FEATURE_HEADERS: dict[str, tuple[str, ...]] = {
     "name": (
         "name",
         "(compound|metabolite|chemical|lipid|molecule)name|metaboliteidentification",
-        "annotation|identification|metabolite|compound|biochemical|annotationid",
+        "annotation|identification|metabolite|biochemical|annotationid",
+        "compound",
     ),
     "polarity": ("polarity|ionmode|ioni[sz]ationmode|esimode|mode",),
     "adduct": ("adduct(ion|type|name|ionname)?", "adducts|bestion|ions?|iontype"),
@@ -73,11 +74,11 @@ _PROPERTY = re.compile(
     r"|isotopes?|isotopologue|cluster|pcgroup|npeaks|peaks|noise|snr|correlation|corr|auc|beta"
     r"|estimate|effect|slope|fdr|vip|loadings?|confidence|probability|significant|level|flags?"
     r"|comments?|notes?|id|code|cid|cas|pubchem|kegg|hmdb|chebi|smiles|inchi|partners|log ?p|s n"
-    r"|pc|module|kmd|dratio|ave expr)\b"
+    r"|pc|module|kmd|dratio|ave expr|perc|certainty|rating|status|dot product|presence)\b"
 )
 _WHOLE_PROPERTY = re.compile(
-    "(peak)?(intensity|area|height|abundance)|maxint|maxo|into|(mz|rt)(min|max)|group|class|no|row"
-    r"|r2|ms2|msms|mslevel|1k0|ccs(a|å|angstrom)2|(neg)?log10[pq]|unnamed\d+|[pqztnrf]"
+    "(peak)?(intensity|area|height|abundance)|maxint|maxo|int[ob]|(mz|rt)(min|max)|group|class"
+    r"|no|row|sn|r2|ms2|msms|mslevel|1k0|ccs(a|å|angstrom)2|(neg)?log10[pq]|unnamed\d+|[pqztnrf]"
 )
 _SPREAD = re.compile(r"\b(sd|se|sem|std|cv)(?![a-z])")
 _CENTRAL = re.compile(r"\b(mean|average|avg|median)(?![a-z])")

@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 from featmatch.readers.adducts import adduct_polarity
-from featmatch.readers.coded_ids import CODED_ID
+from featmatch.readers.coded_ids import is_coded_id
 from featmatch.readers.headers import name_family
 from featmatch.readers.notation import MISSING_WORDS, looks_numeric
 
@@ -15,7 +15,7 @@ _PLACEHOLDER = re.compile(
     r"([\W_]*(compound|metabolite|feature|peak|lipid))?([\W_]*\d.*|[\W_].*\d.*|\W*)"
     r"|no (match(es)?|hits?|results?|id|name|annotation)|not (identified|annotated|found|assigned)"
     r"|\?+|n\.?d\.?|0|(feature|ft|peak)[\W_]?\d+|x ?- ?\d{5}|RIKEN .*\bID-\d+.*"
-    r"|.*m/z adduct of .*|complex of [\d.]+ .*|fragment of [\d.]+ m/z",
+    r"|.*m/z adduct of .*|complex of [\d.]+ .*|fragment of [\d.]+ m/z|m/?z ?[\d.]+",
     re.I | re.S,
 )
 _SUGGESTION = re.compile(
@@ -42,7 +42,7 @@ def split_names(names: pd.Series, *, also_ids: bool) -> tuple[pd.Series, pd.Seri
     names = without_missing_words(names)
     present = names.dropna()
     bare = present.map(lambda name: _SUGGESTION.sub("", name, count=1))
-    empty = bare.map(lambda name: bool(_PLACEHOLDER.fullmatch(name) or CODED_ID.fullmatch(name)))
+    empty = bare.map(lambda name: bool(_PLACEHOLDER.fullmatch(name) or is_coded_id(name)))
     # A few compounds are registered under a number, but a column of numbers only counts rows.
     numeric = present.map(looks_numeric).astype(bool)
     empty = empty.astype(bool) | (numeric & (numeric.mean() > 0.5))
@@ -69,8 +69,10 @@ def polarity_from_word(word: object) -> str | None:
     return found[0] if len(found) == 1 else None
 
 
-def find_polarity(features: pd.DataFrame, charge: pd.Series | None) -> pd.Series:
-    """Take each feature's polarity from its column, its adduct, its charge or its id."""
+def find_polarity(
+    features: pd.DataFrame, charge: pd.Series | None, method: pd.Series | None
+) -> pd.Series:
+    """Take each feature's polarity from its column, adduct, charge, method or id."""
     ids = features.index.to_series()
     clues = []
     if "polarity" in features:
@@ -81,6 +83,8 @@ def find_polarity(features: pd.DataFrame, charge: pd.Series | None) -> pd.Series
     if charge is not None and (negative := charge.map(lambda z: "-" in str(z))).any():
         positive = charge.map(lambda z: bool(re.fullmatch(r"\+?[1-9](\.0)?\+?", str(z))))
         clues += [negative.map({True: "negative"}), positive.map({True: "positive"})]
+    if method is not None:
+        clues.append(method.map(polarity_from_word))
     if ids.str.contains("pos|neg", case=False).all():
         by_id = ids.map(polarity_from_word)
         clues += [by_id] if by_id.nunique() == 2 else []

@@ -11,8 +11,10 @@ import pandas as pd
 from featmatch.errors import InputError
 from featmatch.readers.adducts import adduct_polarity, ion_mz
 from featmatch.readers.headers import header_key
+from featmatch.readers.listed_cells import items
 from featmatch.readers.notation import find_notation, looks_numeric, parse_numbers
 from featmatch.readers.table import Column, Table, text_column
+from featmatch.study import sample_type_from_label
 
 
 def merged(table: Table) -> Table:
@@ -60,12 +62,12 @@ def msdial(table: Table) -> Table:
         counts = range(len(headers) // 2, 0, -1)
         if n := next((n for n in counts if headers[-2 * n : -n] == headers[-n:]), 0):
             marks[-2 * n :] = ["Average"] * n + ["Stdev"] * n
-    types = {column.facts.get("sample_type", "NA").lower() for column in table.columns}
+    types = {sample_type_from_label(column.facts.get("sample_type")) for column in table.columns}
     columns = []
     for column, mark in zip(table.columns, marks, strict=True):
         if mark in ("Average", "Stdev"):
             column = Column(f"{mark} {column.header}", column.cells, role="extra")
-        elif types <= {"sample", "na"}:
+        elif types <= {"sample", None}:
             # MS-DIAL calls everything a sample until told otherwise, so let the names decide.
             facts = {name: fact for name, fact in column.facts.items() if name != "sample_type"}
             column = replace(column, facts=facts)
@@ -75,6 +77,7 @@ def msdial(table: Table) -> Table:
 
 def progenesis(table: Table) -> Table:
     """The first row marks where blocks of abundances start, and the second where groups do."""
+    table = _with_unaccepted_as_candidates(table)
     headers = [column.header for column in table.columns]
     no_groups = [""] * len(headers)
     for row, groups in pairwise([*table.above, no_groups]):
@@ -91,6 +94,16 @@ def progenesis(table: Table) -> Table:
         return table
     starts = {headers.index(headers[repeats[0]]): "Normalised", int(repeats[0]): "Raw"}
     return table.with_columns(_progenesis_blocks(table, starts, no_groups))
+
+
+def _with_unaccepted_as_candidates(table: Table) -> Table:
+    accepted, description = table.find("accepted"), table.find("description")
+    if accepted is None or description is None:
+        return table
+    names = table.text(description)
+    candidates = names.map("candidate: {}".format, na_action="ignore")
+    names = names.where(table.text(accepted).notna(), candidates)
+    return table.swap(description, text_column(description.header, names))
 
 
 def _progenesis_blocks(table: Table, starts: dict[int, str], groups: list[str]) -> list[Column]:
@@ -122,7 +135,7 @@ def _progenesis_blocks(table: Table, starts: dict[int, str], groups: list[str]) 
 
 def compound_discoverer(table: Table) -> Table:
     """Rows of nested tables are those whose kinds of cell differ from the first compound's."""
-    rt = table.find("rtmin")
+    rt = table.find("rt(in)?min")
     if rt is None or len(table.rows) == 0:
         return table
     text = pd.concat([table.text(column) for column in table.columns[:60]], axis=1)
@@ -167,6 +180,7 @@ def mzmine_modular(table: Table) -> Table:
 
 def maf(table: Table) -> Table:
     """Submitters put adducts, or the retention time, under `modifications`."""
+    table = _without_lists(_without_lists(table, "masstocharge"), "retentiontime")
     spare, rt, ids = table.find("modifications"), table.find("retentiontime"), table.find("id")
     if ids is not None and (table.text(ids).isna().any() or not table.text(ids).is_unique):
         table = table.swap(ids, replace(ids, header="id in the file"))
@@ -178,6 +192,19 @@ def maf(table: Table) -> Table:
         table.notes.append("retention_time is empty; took the times from 'modifications'.")
         return table.swap(rt, replace(rt, cells=spare.cells))
     return table
+
+
+def _without_lists(table: Table, key: str) -> Table:
+    """A row that lists different values, between bars, has no one value to match on."""
+    column = table.find(key)
+    if column is None or not any("|" in cell for cell in table.text(column).dropna()):
+        return table
+    lists = [items(cell) for cell in table.text(column)]
+    single = text_column(column.header, [cell[0] if len(cell) == 1 else None for cell in lists])
+    if several := sum(len(cell) > 1 for cell in lists):
+        table.notes.append(f"{column.header} is unused in {several:,} rows that list several.")
+    kept = replace(column, header=f"listed {column.header}", role="extra")
+    return table.with_columns([*table.swap(column, single).columns, kept])
 
 
 def agilent(table: Table) -> Table:

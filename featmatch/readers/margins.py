@@ -4,6 +4,7 @@ import re
 
 import numpy as np
 
+from featmatch.readers.coded_ids import LABELLED_ID
 from featmatch.readers.headers import (
     FEATURE_HEADERS,
     header_key,
@@ -73,11 +74,15 @@ def _units(table: Table, row: list[str]) -> Table | None:
 
 
 def _unnamed_fact(table: Table, row: list[str]) -> str | None:
-    """Name a row that has words, and no number, in most of the columns that go on with numbers."""
+    """Name a row that has words, and no number, in the columns that go on with numbers."""
     later = table.row(min(len(table.rows) - 1, 20))
     cells = [cell for cell, below in zip(row, later, strict=True) if looks_numeric(below)]
     words = [cell for cell in cells if cell.lower() not in MISSING_WORDS | NOT_DETECTED]
-    if len(words) <= max(1, len(cells) / 2) or any(map(looks_numeric, words)):
+    # Without an id, the row may describe only a few samples among many other numeric columns.
+    enough = len(words) > (max(1, len(cells) / 2) if row[0] else 1)
+    # In MZmine's export for MetaboAnalyst the classes may be numbers, but the ids tell.
+    before_ids = "/" not in row[0] and re.match(r"\d+/", later[0]) and LABELLED_ID.match(later[0])
+    if not before_ids and (not enough or any(map(looks_numeric, words))):
         return None
     has_class = any("class" in column.facts for column in table.columns)
     return (row[0] or "group") if has_class else "class"

@@ -1,4 +1,4 @@
-"""Consensus tables of OpenMS TextExporter."""
+"""OpenMS TextExporter: consensus features, or the features of a single run."""
 
 import re
 from collections import Counter
@@ -6,23 +6,18 @@ from dataclasses import replace
 
 from featmatch.errors import InputError
 from featmatch.readers.headers import file_name
-from featmatch.readers.producers import Producer
+from featmatch.readers.producers import OPENMS, Producer
 from featmatch.readers.records import Records
 from featmatch.readers.table import Table
 
-SIGNATURE = re.compile(rb'^"?#CONSENSUS"? *([\t,; ]) *"?rt.?cf', re.M | re.I)
-OPENMS = Producer(
-    "OpenMS TextExporter",
-    columns={"id": ("id",), "mz": ("mzcf",), "rt": ("rtcf",)},
-    rt_unit="seconds",
-    per_sample=r"(rt|mz|intensity|charge|width|quality)_\d+",
-    marks_samples=True,
-)
+SIGNATURE = re.compile(rb'^"?#(?:CONSENSUS|FEATURE)"? *([\t,; ]) *"?rt(.?cf|\W+mz)', re.M | re.I)
 
 
 def read_openms(source: str, data: bytes, delimiter: str) -> tuple[Table, Producer]:
     records = Records(source, data, delimiter)
     table = records.table("#CONSENSUS", "CONSENSUS")
+    if table is None and (run := records.table("#FEATURE", "FEATURE")):
+        return run, replace(OPENMS, columns={"id": ()})
     if table is None:
         raise InputError(f"{source}: the #CONSENSUS line is damaged. Export the table again.")
     locations = {row[0]: row[1] for row in records.rows("MAP") if len(row) > 1 and row[1]}

@@ -9,7 +9,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from featmatch.errors import InputError
-from featmatch.readers.coded_ids import CODED_ID
+from featmatch.readers.coded_ids import is_coded_id
 from featmatch.readers.headers import (
     SAMPLE_NAME_HEADER,
     feature_role,
@@ -33,7 +33,7 @@ def _edges(items: Sequence[str]) -> list[str]:
 
 def _feature_likeness(names: Sequence[str]) -> int:
     """Give 1 for the names of features, -1 for those of samples and 0 where they do not tell."""
-    features = sum(bool(CODED_ID.fullmatch(n) or _FEATURE_NAME.fullmatch(n)) for n in names)
+    features = sum(bool(is_coded_id(n) or _FEATURE_NAME.fullmatch(n)) for n in names)
     samples = sum(bool(_SAMPLE_NAME.fullmatch(n)) or has_raw_file_suffix(n) for n in names)
     if features > len(names) / 2:
         return 1

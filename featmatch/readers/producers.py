@@ -69,6 +69,16 @@ XCMS = Producer(
     prepare=layouts.xcms,
 )
 
+OPENMS = Producer(
+    "OpenMS TextExporter",
+    ("rtcf", "mzcf"),
+    {"id": ("id",), "mz": ("mzcf",), "rt": ("rtcf",)},
+    rt_unit="seconds",
+    samples=(r"(intensity_\d+)",),
+    per_sample=r"(rt|mz|intensity|charge|width|quality)_\d+",
+    marks_samples=True,
+)
+
 PRODUCERS = (
     MERGED,
     Producer(
@@ -82,12 +92,18 @@ PRODUCERS = (
     ),
     Producer(
         "MS-DIAL",
-        ("alignmentid|averagemz", "averagertmin"),
+        ("alignmentid|averagertmin", "averagemz|averagertmin", "averagemz|alignmentid"),
         {"id": ("alignmentid",), "mz": ("averagemz", "quantmass"), "name": ("metabolitename",)},
         rt_unit="minutes",
         samples_after="msmsspectrum|eispectrum",
         not_samples=r"reference(rt|mz|ccs)|.*(dotproduct|matched|presence|percentage)|annotationtag.*",
         prepare=layouts.msdial,
+    ),
+    Producer(
+        "MS-DIAL peak list",
+        ("peakid", "precursormz", "rtleftmin", "height"),
+        {"name": ("title|name",)},
+        marks_samples=True,
     ),
     Producer(
         "Progenesis QI",
@@ -107,10 +123,19 @@ PRODUCERS = (
     ),
     Producer(
         "Compound Discoverer",
-        ("rtmin", "calcmw|molecularweight", "(norm|group)?area.+|annot.+|checked|tags"),
+        (
+            "rt(in)?min",
+            r"calcmw|molecularweight|(norm)?area.+f\d+",
+            "(norm|group)?area.+|annot.+|checked|tags",
+        ),
         {"id": ("(compounds?|feature)?id",), "adduct": ("referenceion",)},
-        samples=(r"Area ?: *(.+?)(?: *\(F\d+\))?", r"Norm\.? ?Area ?: *(.+?)(?: *\(F\d+\))?"),
-        per_sample=r".+:.+\(F\d+\)",
+        # R, and the program's own scripting node, write dots or spaces for the punctuation.
+        samples=tuple(
+            pattern
+            for area in ("Area", r"Norm\W*Area")
+            for pattern in (rf"{area} ?: *(.+?)(?: *\(F\d+\))?", rf"{area}\W+(.+?)\W+F\d+\W?")
+        ),
+        per_sample=r".+\WF\d+\W?",
         not_samples="(group)?area.*|annot.*|.*(results|bestmatch|ratio|coverage).*",
         prepare=layouts.compound_discoverer,
     ),
@@ -157,8 +182,8 @@ PRODUCERS = (
     ),
     Producer(
         "asari",
-        ("idnumber", "mz", "rtime"),
-        {"id": ("idnumber",)},
+        ("(peak)?idnumber", "mz", "rtime"),
+        {"id": ("(peak)?idnumber",)},
         rt_unit="seconds",
         samples_after="detectioncounts",
         not_samples="rtime(left|right)base|cselectivity|goodnessfitting",
@@ -168,8 +193,10 @@ PRODUCERS = (
         ("groupid", "medmz", "medrt"),
         {"id": ("groupid",), "name": ("compound",), "database_id": ("compoundid",)},
         rt_unit="minutes",
+        samples=(r"(.+) \(intensity\)",),
+        per_sample=r".+ \(RT width\)",
         samples_after="parent",
-        not_samples="label|parent",
+        not_samples="label|parent|ms2(eventcount|purity)|frag.+matched|ticmatched|.*dotproduct",
     ),
     Producer(
         "MetaboLights MAF",
@@ -203,12 +230,27 @@ PRODUCERS = (
         not_samples="alignmentvalue",
     ),
     Producer(
+        "Agilent Profinder",
+        ("massavg", "rtavg"),
+        {
+            "id": ("group|id",),
+            "neutral_mass": ("massavg",),
+            "rt": ("rtavg",),
+            "name": ("(compound)?name",),
+        },
+        rt_unit="minutes",
+        samples=tuple(rf"\[{amount}\] *(.+)" for amount in ("Area", "Vol", "Height")),
+        per_sample=r"\[.+\] *.+",
+        not_samples="found|missed|saturated",
+    ),
+    Producer(
         "Agilent compound table",
         ("compoundname", "formula", "mass", "rt", "casid"),
         {"id": ("id",)},
         rt_unit="minutes",
         prepare=layouts.agilent,
     ),
+    OPENMS,
     Producer(
         "UmetaFlow",
         ("mz", "rt", "quality", "charge", ".+mzml"),

@@ -8,8 +8,11 @@ from dataclasses import replace
 import pyarrow.compute as pc
 
 from featmatch.cell_text import unescape
+from featmatch.errors import InputError
 from featmatch.readers.delimited_rows import parse_rows, split_row
 from featmatch.readers.table import Column, Table, tidy
+
+_KINDS = re.compile("|#.*|COM|MTD|S[MFE]H|SM[LFE]|CONSENSUS|FEATURE|PEPTIDE")
 
 
 class Records:
@@ -27,11 +30,21 @@ class Records:
 
     def table(self, header_kind: str, kind: str) -> Table | None:
         headers = self.rows(header_kind)
-        return (
-            block_table(self.source, headers[0], self.lines[kind], self.delimiter)
-            if headers
-            else None
-        )
+        if not headers:
+            return None
+        self._refuse_strays(kind)
+        return block_table(self.source, headers[0], self.lines[kind], self.delimiter)
+
+    def _refuse_strays(self, kind: str) -> None:
+        """A row whose first cell is damaged would be passed over, and its feature lost."""
+        rows = self.lines[kind]
+        inside = range(min(rows, default=0), max(rows, default=0))
+        for other, lines in self.lines.items():
+            if not _KINDS.fullmatch(other) and (strays := [n for n in lines if n in inside]):
+                raise InputError(
+                    f"{self.source}, row {strays[0]}: among {kind} rows, this one starts with "
+                    f"{other[:30]!r}. Correct or remove it, or export the file again."
+                )
 
 
 def cells_of(source: str, number: int, line: bytes, delimiter: str = "\t") -> list[str]:

@@ -5,7 +5,7 @@ import re
 import pandas as pd
 
 from featmatch.errors import InputError
-from featmatch.readers.coded_ids import CODED_ID
+from featmatch.readers.coded_ids import is_coded_id
 from featmatch.readers.headers import (
     FEATURE_HEADERS,
     WEAK_ID_HEADER,
@@ -51,6 +51,10 @@ def find_roles(table: Table, producer: Producer, options: ReadOptions) -> Roles:
             roles[role] = chosen
     if "id" not in roles and (first := _unlabelled_ids(table, producer, roles)):
         roles["id"] = first
+    # Beside another column of names, "Compound" numbers the features.
+    compound = table.find("compound")
+    if compound and compound not in roles.values() and _is_key(table.text(compound)):
+        roles.setdefault("id", compound)
     return roles
 
 
@@ -105,7 +109,7 @@ def _unlabelled_ids(table: Table, producer: Producer, roles: Roles) -> Column | 
 
 
 def _holds_coded_ids(table: Table, column: Column) -> bool:
-    return any(map(CODED_ID.fullmatch, table.text(column).dropna()[:1]))
+    return any(map(is_coded_id, table.text(column).dropna()[:1]))
 
 
 def _is_key(text: pd.Series) -> bool:

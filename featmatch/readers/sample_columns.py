@@ -11,6 +11,7 @@ import numpy as np
 from featmatch.errors import FeatmatchWarning, InputError
 from featmatch.readers.headers import feature_properties, has_raw_file_suffix, name_family
 from featmatch.readers.intruders import find_intruders
+from featmatch.readers.measures import other_measures
 from featmatch.readers.notation import Notation, looks_numeric, parse_numbers, require_numbers
 from featmatch.readers.producers import Producer
 from featmatch.readers.table import Column, Table, listed
@@ -111,7 +112,8 @@ def _candidates(free: list[Column], after: set[Column], producer: Producer) -> l
         and not (producer.not_samples and re.fullmatch(producer.not_samples, column.key))
     ]
     free = [column for column in free if column in after] or free
-    properties = feature_properties([column.header for column in free])
+    headers = [column.header for column in free]
+    properties = feature_properties(headers) | other_measures(headers)
     # A column with a class or a batch is a sample, whatever its name.
     return [c for c in free if c.header not in properties or (c.facts and c in after)]
 

@@ -100,7 +100,8 @@ class Table:
 
     def row(self, position: int) -> list[str]:
         cells = (column.cells[position].as_py() for column in self.columns)
-        return ["" if cell is None else tidy(str(cell)) for cell in cells]
+        texts = ["" if cell is None else tidy(str(cell)) for cell in cells]
+        return list(map(unescape, texts)) if self.delimiter else texts
 
     def place(self, column: Column, position: int) -> str:
         along, across = ("column", "row") if self.turned else ("row", "column")

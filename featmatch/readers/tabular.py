@@ -1,5 +1,6 @@
 """Make a study of a table, whoever produced it."""
 
+import re
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -11,6 +12,7 @@ from featmatch.errors import InputError
 from featmatch.readers import margins, orientation, producers
 from featmatch.readers.features import read_features, with_extra_columns
 from featmatch.readers.identifications import polarity_from_runs, polarity_from_word
+from featmatch.readers.measures import refuse_long_table
 from featmatch.readers.notation import Notation, find_notation, looks_numeric
 from featmatch.readers.options import ReadOptions
 from featmatch.readers.producers import Producer
@@ -26,6 +28,12 @@ def arrange(table: Table, options: ReadOptions) -> tuple[Table, Producer]:
     """Recognise the producer, and give the table with one feature in each row."""
     if not table.columns:
         raise InputError(f"{table.source}: the table is empty. Export it again.")
+    if len(table.columns) == 1 and len(re.findall("[,;\t]", table.columns[0].header)) > 1:
+        raise InputError(
+            f"{table.source}: each row is one cell, as when a spreadsheet saves a file that it "
+            f"opened with the wrong delimiter. Give the original file, or split the text into "
+            f"columns."
+        )
     if table.keys[0] == "samplemetadata":
         raise InputError(f"{table.source}: this table describes samples. Give the dataMatrix.")
     producer = producers.recognise([x for c in table.columns for x in (*c.above, c.header)])
@@ -56,6 +64,8 @@ def table_to_study(
             f"{table.source}: there are no features below the header "
             f"({table.listed_headers()}). Export the feature table again."
         )
+    if producer is producers.UNKNOWN and options.sample_columns is None:
+        refuse_long_table(table)
     if producer.prepare:
         table = producer.prepare(table)
     notation = find_notation(table)

@@ -12,16 +12,20 @@ from featmatch.errors import InputError
 from featmatch.readers import files
 from featmatch.readers.headers import FEATURE_HEADERS, header_key, stated_unit
 from featmatch.readers.identifications import polarity_from_word
+from featmatch.readers.listed_cells import text_of
+from featmatch.readers.notation import Notation, parse_numbers
 from featmatch.readers.producers import Producer
 from featmatch.readers.records import Records, block_table, cells_of
 from featmatch.readers.table import Column, Table, text_column
 
 SIGNATURE = re.compile(rb'\s*"?#METABOLOMICS WORKBENCH', re.I)
+_RI = "ri|ret(ention)?index"
+_LONGEST_RUN_IN_SECONDS = 20_000
 WORKBENCH = Producer(
     "Metabolomics Workbench",
     columns={
         "mz": (*FEATURE_HEADERS["mz"], "quanti(fi|tat)edmz"),
-        "rt": (*FEATURE_HEADERS["rt"], "retentiontimes", "ri"),
+        "rt": (*FEATURE_HEADERS["rt"], "retentiontimes", _RI),
     },
     marks_samples=True,
 )
@@ -67,12 +71,14 @@ def read_mwtab(source: str, data: bytes) -> tuple[Table, Producer]:
 
 def _with_ri_explained(metabolites: Table) -> Table:
     """`ri` holds times or retention indices; `ri_type` may say which, and in what unit."""
-    ri, kind = metabolites.find("ri"), metabolites.find("ritype")
-    if ri is None or kind is None or (kinds := metabolites.text(kind).dropna()).empty:
+    ri = metabolites.find(_RI)
+    if ri is None:
         return metabolites
-    if re.search(r"index|kovats|fiehn|\bri\b", kinds.iloc[0], re.I):
-        return metabolites.swap(ri, replace(ri, header="retention index"))
-    return metabolites.swap(ri, ri.with_fact("unit", stated_unit(kinds.iloc[0]) or ""))
+    kind = next(iter(text_of(metabolites, "ritype").dropna()), "")
+    too_late = (parse_numbers(ri, Notation()).values > _LONGEST_RUN_IN_SECONDS).any()
+    if too_late or re.search(r"index|kovats|fiehn|\bri\b", kind, re.I):
+        return metabolites.swap(ri, replace(ri, header=f"{ri.header} (not a time)"))
+    return metabolites.swap(ri, ri.with_fact("unit", stated_unit(kind) or ""))
 
 
 def _aligned(metabolites: Table, names: pd.Series) -> list[Column]:

@@ -27,6 +27,8 @@ ROWS = b"a,100.1,1.5,10,20\nb,200.2,2.5,30,40\n"
         (gzip.compress(HEADER + ROWS)[:-9], "damaged or truncated"),
         (HEADER, "no features"),
         (ROWS, "Add a header"),
+        (b'"id,mz,S1"\n"a,100.1,5"\n', "each row is one cell"),
+        (b"mz,sample,area\n99.1,A,5\n99.1,B,6\n120.2,A,7\n", "each row is a peak in one sample"),
         (b"Dear all,\nthe data follow.\n", "neither m/z values nor samples"),
         (
             HEADER + ROWS + b"c,300.3,3",

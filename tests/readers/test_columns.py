@@ -175,3 +175,38 @@ def test_patients_called_pos_and_neg_are_not_polarities(read_text):
 )
 def test_sample_types_from_names(kind, names):
     assert {sample_type_from_name(name) for name in names} == {kind}
+
+
+@pytest.mark.parametrize("style", ["{sample} {measure}", "[{measure}] {sample}"])
+def test_other_measures_of_each_sample_are_no_samples(style, table):
+    blocks = [
+        table[["S1", "S2", "S3"]].set_axis(
+            [style.format(sample=f"S{n}", measure=measure) for n in (1, 2, 3)], axis=1
+        )
+        for measure in ("Height", "Area", "Peak width", "RT")
+    ]
+    study = read(table.iloc[:, :4].join(blocks))
+    assert list(study.obs_names) == list(blocks[1])
+
+
+def test_samples_from_an_area_are_samples(table):
+    names = [f"{site} {n}" for site in ("Area", "Control") for n in (1, 2, 3)]
+    assert list(read(table.set_axis([*table.columns[:4], *names], axis=1)).obs_names) == names
+
+
+def test_several_methods_in_one_table(read_text):
+    var = read_text("""
+        Method,Compound,m/z,Metabolite,S1
+        HILIC-pos,QI1,118.0863,valine,10
+        HILIC-pos,QI2,120.0655,,20
+        C18-neg,QI3,255.2330,,30""").var
+    assert list(var.index) == ["QI1", "QI2", "QI3"]
+    assert var["name"].dropna().tolist() == ["valine"]
+    assert var["polarity"].tolist() == ["positive", "positive", "negative"]
+    assert var["Method"].nunique() == 2
+
+
+@pytest.mark.parametrize("adduct", ["[M+2H]2+", "[M+2H]++", "(M+2H)+2", "M+2H[2+]", "M+2H"])
+def test_spellings_of_an_adduct(adduct, read_text):
+    var = read_text(f"neutral mass,adduct\n204.0899,{adduct}").var
+    assert var["mz"].iloc[0] == pytest.approx(103.05223, abs=1e-5)

@@ -127,10 +127,75 @@ def test_layout(producer, read_text):
         """m/z meas.,M meas.,RT [min],ΔRT,Boxplot,Name,A,B
            118.0863,117.079,0.5,0.1,1500,,1000,2000
            205.0972,204.09,1.5,0.2,3500,,3000,4000""",
+        """label,groupId,medMz,medRt,parent,ms2EventCount,ticMatched,dotProduct,ms2purity,A,B
+           ,,,,,,,,,case,control
+           ,1,118.0863,0.5,118.0863,2,0.4,0.9,0.8,1000,2000
+           ,2,205.0972,1.5,205.0972,3,0.5,0.8,0.7,3000,4000""",
+        """groupId,medMz,medRt,parent,A (intensity),B (intensity),A (RT width),B (RT width),
+           1,118.0863,0.5,118.0863,1000,2000,0.1,0.1,
+           2,205.0972,1.5,205.0972,3000,4000,0.2,0.1,""",
+        """m/z,RT [min],Area: A (F1),Area: B (F2),Peak Rating: A (F1)
+           118.0863,0.5,1000,2000,8
+           205.0972,1.5,3000,4000,7""",
+        """Calc..MW,m.z,RT..min.,Area..Max..,Area..A..F1.,Area..B..F2.,Gap.Status..A..F1.
+           117.079,118.0863,0.5,2000,1000,2000,1
+           204.09,205.0972,1.5,4000,3000,4000,1""",
+        """#METABOLOMICS WORKBENCH
+           MS_METABOLITE_DATA_START
+           Samples¦A¦B
+           0.50_118.0863m/z¦1000¦2000
+           1.50_205.0972m/z¦3000¦4000
+           MS_METABOLITE_DATA_END
+           METABOLITES_START
+           Compound¦Quant m/z¦Ret. Index
+           0.50_118.0863m/z¦¦250000
+           1.50_205.0972m/z¦¦350000
+           METABOLITES_END""",
     ],
 )
 def test_variants_of_layouts(text, read_text):
     assert_standard(read_text(text))
+
+
+@pytest.mark.parametrize(
+    "first", ["1/118.0863mz/0.50min (PC 16:0/18:1)", "1/PC 16:0/18:1/118.0863mz/0.50min/0.812"]
+)
+def test_mzmine_export_for_metaboanalyst(first, read_text):
+    study = read_text(f"Filename,A,B\ndose,0,5\n{first},1000,2000\n2/205.0972mz/1.50min,3000,4000")
+    assert_standard(study)
+    assert study.var["name"].dropna().tolist() == ["PC 16:0/18:1"]
+    assert study.obs["class"].tolist() == [0, 5]
+
+
+def test_openms_consensus_features_without_record_types(read_text):
+    study = read_text("""
+        #Consensus features extracted from x.consensusXML
+        #rt_cf¦mz_cf¦intensity_cf¦rt_0¦intensity_0¦rt_1¦intensity_1
+        30¦118.0863¦1500¦30¦1000¦31¦2000
+        90¦205.0972¦3500¦90¦3000¦91¦4000""")
+    assert_standard(study, ["intensity_0", "intensity_1"])
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "#FEATURE¦rt¦mz¦intensity¦rt_start\nFEATURE¦30¦118.0863¦1000¦28",
+        "[peak]id_number¦mz¦rtime¦name_1st_guess\nF1¦118.0863¦30¦Valine",
+        "PeakID¦Title¦RT left(min)¦RT (min)¦Precursor m/z¦Height¦Model masses\n0¦Unknown¦0.4¦0.5¦118.0863¦9¦118",
+        "Compound,Accepted?,Description,m/z,Retention time (min),Chromatographic peak width (min)\nc1,,Valine,118.0863,0.5,0.1",
+    ],
+)
+def test_lists_of_features_have_no_samples_and_guesses_are_no_names(text, read_text):
+    study = read_text(text)
+    assert study.n_obs == 0
+    assert study.var[["mz", "rt"]].to_numpy().tolist() == [[118.0863, 0.5]]
+    assert study.var["name"].isna().all()
+
+
+def test_a_maf_row_that_lists_several_ions_has_no_mz(read_text):
+    var = read_text(LAYOUTS["MetaboLights MAF"].replace("118.0863", "118.0863|140.068")).var
+    np.testing.assert_array_equal(var["mz"], [np.nan, 205.0972])
+    assert var["listed mass_to_charge"].iloc[0] == "118.0863|140.068"
 
 
 def test_sample_information_is_kept(read_text):
@@ -163,6 +228,10 @@ def test_the_other_block_can_be_chosen(read_text):
         """Compound Name,Formula,Mass,RT,CAS ID,A,B
            Valine,C5 H11 N O2,117.079,0.5,,1,2
            Tryptophan,C11 H12 N2 O2,204.0899,1.5,,3,4""",
+        """Mass (avg),RT (avg),Found,[Mass] A,[Area] A,[Area] B,[Score (Tgt)] A
+           117.079,0.5,2,117.08,1,2,99
+           204.0899,1.5,2,204.09,3,4,98""",
+        "Bucket label,A,B\n117.079 Da 30.0 s,1,2\n204.0899 Da 90.0 s,3,4",
         "Calc. MW,RT [min],Area: A (F1),Area: B (F2)\n117.079,0.5,1,2\n204.0899,1.5,3,4",
     ],
 )

@@ -11,8 +11,8 @@ from statistics import median
 from featmatch.errors import InputError
 from featmatch.readers import producers
 from featmatch.readers.headers import stated_unit
+from featmatch.readers.listed_cells import items, text_of
 from featmatch.readers.mztab.assays import Metadata, with_assays
-from featmatch.readers.mztab.cells import items, text_of
 from featmatch.readers.mztab.summary import with_identifications
 from featmatch.readers.producers import Producer
 from featmatch.readers.records import Records

@@ -8,7 +8,7 @@ from urllib.parse import unquote
 from featmatch.readers.adducts import adduct_polarity
 from featmatch.readers.headers import file_name
 from featmatch.readers.identifications import polarity_from_word
-from featmatch.readers.mztab.cells import items, text_of
+from featmatch.readers.listed_cells import items, text_of
 from featmatch.readers.table import Column, Table, text_column
 
 Metadata = dict[str, str]

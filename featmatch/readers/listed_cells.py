@@ -1,4 +1,4 @@
-"""The cells of mzTab, where `null` is missing and `|` separates the items of a list."""
+"""Cells as mzTab and its relatives write them: `null` is missing and `|` separates items."""
 
 import pandas as pd
 
