@@ -1,3 +1,4 @@
+from . import plots as plots
 from .association import associate as associate
 from .association import fit_matrix_logistic as fit_matrix_logistic
 from .covariance import align_covariances as align_covariances

@@ -6,6 +6,7 @@ import typer
 
 from featmatch import __version__
 from featmatch.cli.associate import associate
+from featmatch.cli.explain import explain
 from featmatch.cli.inspect import inspect
 from featmatch.cli.match import match
 from featmatch.cli.plan import plan
@@ -38,6 +39,7 @@ def featmatch(
 
 app.command()(match)
 app.command()(inspect)
+app.command()(explain)
 app.command()(simulate)
 app.command()(associate)
 app.command()(plan)

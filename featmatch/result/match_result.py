@@ -13,11 +13,14 @@ from scipy.sparse import csr_array
 
 from featmatch.annotation.attach import annotated_study
 from featmatch.errors import InputError
+from featmatch.explanation import Explanation, explain
 from featmatch.export.store import open_store, read_record
 from featmatch.matching.outcome import PairMatch
 from featmatch.merging.members import MIN_LISTED, rows_by_study
 from featmatch.merging.pooled import Join, MergeSettings, pool
 from featmatch.progress import Progress, silent
+from featmatch.report import notebook_summary
+from featmatch.result.naming import matched_pair
 from featmatch.result.tables import all_sources, derived_tables, pair_tables
 from featmatch.result.writing import write_result
 
@@ -93,18 +96,21 @@ class MatchResult:
 
         The names can be left out where only one pair of studies was matched.
         """
-        if a is None and b is None and len(self.pairs) == 1:
-            ((a, b),) = self.pairs
-        if a is None or b is None or not ((a, b) in self.pairs or (b, a) in self.pairs):
-            matched = "; ".join(f"{first!r}, {second!r}" for first, second in self.pairs)
-            raise InputError(f"Name two studies that were matched with each other: {matched}.")
-        if (a, b) not in self.pairs:
-            return self.coupling(b, a).T.tocsr()
-        table = self.pairs[a, b].candidates
+        first, second = matched_pair(self.pairs, a, b)
+        table = self.pairs[first, second].candidates
         table = table[table["confidence"] >= MIN_LISTED]
-        ids_a, ids_b = self.studies[a].var_names, self.studies[b].var_names
+        ids_a, ids_b = self.studies[first].var_names, self.studies[second].var_names
         places = ids_a.get_indexer(table["id_a"]), ids_b.get_indexer(table["id_b"])
-        return csr_array((table["confidence"].to_numpy(), places), shape=(len(ids_a), len(ids_b)))
+        shape = len(ids_a), len(ids_b)
+        coupling = csr_array((table["confidence"].to_numpy(), places), shape=shape)
+        return coupling.T.tocsr() if a == second else coupling
+
+    def explain(self, study: str, feature: str | int) -> Explanation:
+        """One feature's candidates, the evidence for each, and why it is matched or not.
+
+        `feature` is its id in `study`, its compound name there, or its consensus id.
+        """
+        return explain(self, study, str(feature))
 
     def merge(
         self,
@@ -183,6 +189,9 @@ class MatchResult:
         state = "converged" if self.run["converged"] else "not converged"
         verdict = self.run["verdict"]["code"]
         return f"MatchResult({studies} features; {matches:,} matches; {verdict}; {state})"
+
+    def _repr_html_(self) -> str:
+        return notebook_summary(self)
 
 
 def load(folder: str | os.PathLike[str]) -> MatchResult:

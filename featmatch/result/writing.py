@@ -7,11 +7,12 @@ from typing import TYPE_CHECKING, Any
 
 from anndata import AnnData
 
-from featmatch.export.folder import result_folder
+from featmatch.export.folder import REPORT, result_folder
 from featmatch.export.merged import write_merged, write_study
 from featmatch.export.store import FORMAT_VERSION, RECORD, TABLES, write_json, write_store
 from featmatch.export.tables import write_csv, write_csv_parts
 from featmatch.progress import Progress
+from featmatch.report import write_report
 from featmatch.result.tables import pair_tables
 
 if TYPE_CHECKING:
@@ -38,6 +39,9 @@ def write_result(
         progress("Writing the merged table", 0, None)
         write_merged(merged, folder, exports)
         outcome = _outcome(result, merged)
+        if report:
+            progress("Writing the report", 0, None)
+            write_report(result, merged, outcome, folder / REPORT)
         del merged  # the largest object of the run
 
         progress("Writing the matches", 0, None)

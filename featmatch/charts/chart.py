@@ -1,0 +1,102 @@
+"""The parts of a chart."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+Floats = NDArray[np.float64]
+
+# Told apart under the common kinds of colour blindness (Okabe and Ito).
+BLUE, ORANGE, SKY, GREY, INK = "#0072b2", "#d55e00", "#56b4e9", "#b9c0c7", "#1f2933"
+STUDY_COLOURS = (BLUE, ORANGE, "#009e73", "#cc79a7", "#e6ab02", SKY, INK, "#8c6d31")
+NAME_WIDTH = 20
+
+
+@dataclass(frozen=True)
+class Axis:
+    label: str
+    low: float
+    high: float
+    is_log: bool = False
+    categories: tuple[str, ...] = ()
+    """The labels of the places 0, 1, 2, ..., on an axis without numbers."""
+
+    @classmethod
+    def around(cls, label: str, *values: ArrayLike) -> "Axis":
+        """An axis that holds all the finite values, with a margin."""
+        pooled = np.concatenate([np.ravel(np.asarray(part, dtype=float)) for part in values])
+        finite = pooled[np.isfinite(pooled)]
+        low, high = (float(finite.min()), float(finite.max())) if len(finite) else (0, 0)
+        margin = 0.04 * (high - low) if high - low > 1e-6 * max(1, abs(high)) else 1
+        return cls(label, low - margin, high + margin)
+
+
+@dataclass(frozen=True)
+class Points:
+    x: Floats
+    y: Floats
+    colour: str
+    label: str | None = None
+
+    @property
+    def diameter(self) -> float:
+        """In pixels: smaller in a crowd."""
+        return 6 if len(self.x) <= 150 else 4 if len(self.x) <= 800 else 2.6
+
+
+@dataclass(frozen=True)
+class Line:
+    x: Floats
+    y: Floats
+    colour: str
+    label: str | None = None
+    is_dashed: bool = False
+
+
+@dataclass(frozen=True)
+class Band:
+    x: Floats
+    low: Floats
+    high: Floats
+    colour: str
+    label: str | None = None
+
+
+@dataclass(frozen=True)
+class Bars:
+    left: Floats
+    right: Floats
+    bottom: Floats
+    top: Floats
+    colour: str
+    label: str | None = None
+
+
+Layer = Points | Line | Band | Bars
+
+
+@dataclass(frozen=True)
+class Chart:
+    title: str
+    caption: str
+    x: Axis
+    y: Axis
+    layers: list[Layer]
+
+
+@dataclass(frozen=True)
+class NoChart:
+    """Stands where a run has nothing to plot, and says why."""
+
+    title: str
+    reason: str
+
+
+def evenly(count: int, most: int) -> NDArray[np.intp]:
+    """At most `most` of the positions below `count`, evenly spread.
+
+    >>> evenly(9, 3).tolist(), evenly(2, 5).tolist()
+    ([0, 4, 8], [0, 1])
+    """
+    return np.linspace(0, count - 1, min(count, most)).round().astype(np.intp)

@@ -1,0 +1,89 @@
+"""The report's plots, drawn with matplotlib.
+
+Each function draws on `ax`, or on a new figure, and returns the Axes. `a` and `b` name a pair of
+studies, and can be left out where only one pair was matched. The study given first to
+`featmatch.match` is on the x axis. Where a run has nothing to plot, the Axes says why.
+
+>>> import featmatch
+>>> from matplotlib.figure import Figure
+>>> result = featmatch.match(featmatch.simulate(n_features=200).studies)
+>>> featmatch.plots.rt_drift(result, ax=Figure().subplots()).get_xlabel()
+'RT in a (min)'
+"""
+
+from matplotlib.axes import Axes
+
+from featmatch.charts.overlap import overlap_chart
+from featmatch.charts.pair import PairCharts
+from featmatch.charts.pca import pca_chart
+from featmatch.charts.to_axes import draw
+from featmatch.result import MatchResult
+from featmatch.result.naming import matched_pair
+
+__all__ = [
+    "confidence",
+    "correlations",
+    "coverage",
+    "mz_error",
+    "overlap",
+    "pca",
+    "rt_drift",
+    "rt_residuals",
+]
+
+
+def rt_drift(
+    result: MatchResult, a: str | None = None, b: str | None = None, *, ax: Axes | None = None
+) -> Axes:
+    """Plot each pair's shift in retention time, with the drift curve and its band."""
+    return draw(_charts(result, a, b).rt_drift(), ax)
+
+
+def rt_residuals(
+    result: MatchResult, a: str | None = None, b: str | None = None, *, ax: Axes | None = None
+) -> Axes:
+    """Plot each pair's distance from the drift curve, with the curve's band."""
+    return draw(_charts(result, a, b).rt_residuals(), ax)
+
+
+def mz_error(
+    result: MatchResult, a: str | None = None, b: str | None = None, *, ax: Axes | None = None
+) -> Axes:
+    """Plot each pair's m/z error in ppm against m/z, with the calibration curve and its band."""
+    return draw(_charts(result, a, b).mz_error(), ax)
+
+
+def confidence(
+    result: MatchResult, a: str | None = None, b: str | None = None, *, ax: Axes | None = None
+) -> Axes:
+    """Plot the confidences of the candidates against those of decoys, which cannot be right."""
+    return draw(_charts(result, a, b).confidence(), ax)
+
+
+def correlations(
+    result: MatchResult, a: str | None = None, b: str | None = None, *, ax: Axes | None = None
+) -> Axes:
+    """Plot the correlations among matched features in one study against those in the other."""
+    return draw(_charts(result, a, b).correlations(), ax)
+
+
+def coverage(
+    result: MatchResult, a: str | None = None, b: str | None = None, *, ax: Axes | None = None
+) -> Axes:
+    """Plot the first study's matched and unmatched features by retention time."""
+    return draw(_charts(result, a, b).coverage(), ax)
+
+
+def overlap(result: MatchResult, *, ax: Axes | None = None) -> Axes:
+    """Plot how many of each study's features all, some or none of the others have."""
+    return draw(overlap_chart(result), ax)
+
+
+def pca(result: MatchResult, *, harmonised: bool = True, ax: Axes | None = None) -> Axes:
+    """Plot the pooled samples on two principal components, after harmonising or before it."""
+    merged = result.merge(min_studies=2)
+    return draw(pca_chart(result, merged, harmonised=harmonised), ax)
+
+
+def _charts(result: MatchResult, a: str | None, b: str | None) -> PairCharts:
+    return PairCharts(result, *matched_pair(result.pairs, a, b))

@@ -1,0 +1,18 @@
+"""Find the pair of studies that a caller names."""
+
+from collections.abc import Collection
+
+from featmatch.errors import InputError
+
+
+def matched_pair(
+    pairs: Collection[tuple[str, str]], a: str | None, b: str | None
+) -> tuple[str, str]:
+    """The two names in the order in which they were matched. A lone pair needs no names."""
+    if a is None and b is None and len(pairs) == 1:
+        return next(iter(pairs))
+    for pair in pairs:
+        if pair in ((a, b), (b, a)):
+            return pair
+    matched = "; ".join(f"{first!r}, {second!r}" for first, second in pairs)
+    raise InputError(f"Name two studies that were matched with each other: {matched}.")

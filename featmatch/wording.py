@@ -1,0 +1,73 @@
+"""Words and numbers as the report, the plots and the explanations all write them."""
+
+import math
+from collections.abc import Iterable
+
+EVIDENCE_LABELS = {
+    "mz": "m/z",
+    "rt": "retention time",
+    "level": "intensity",
+    "correlation": "correlations",
+    "samples": "shared samples",
+    "anchors": "known pairs",
+}
+VERDICT_LABELS = {
+    "matched": "Matched",
+    "partly_matched": "Partly matched",
+    "unrelated": "Unrelated",
+    "cannot_tell": "Cannot tell",
+}
+_LARGEST_ODDS = 1_000_000
+
+
+def counted(number: int, noun: str, plural: str | None = None) -> str:
+    """A number with its noun.
+
+    >>> counted(1, "match", "matches"), counted(1200, "feature")
+    ('1 match', '1,200 features')
+    """
+    return f"{number:,} {noun if number == 1 else plural or noun + 's'}"
+
+
+def joined(words: Iterable[str]) -> str:
+    """A list in prose.
+
+    >>> joined(["a", "b", "c"]), joined(["a"])
+    ('a, b and c', 'a')
+    """
+    *others, last = [*words] or [""]
+    return f"{', '.join(others)} and {last}" if others else last
+
+
+def shortened(text: object, width: int) -> str:
+    """One line of at most `width` characters. It keeps both ends, where names tend to differ.
+
+    >>> shortened("cohort_2024_batch_7", 11)
+    'cohor…tch_7'
+    """
+    line = " ".join(str(text).split())
+    return line if len(line) <= width else f"{line[: width // 2]}…{line[-((width - 1) // 2) :]}"
+
+
+def confidence_text(confidence: float) -> str:
+    """Rounded down, so that a pair never seems certain, or seems to pass a threshold it missed.
+
+    >>> [confidence_text(value) for value in (1, 0.7999, 0.0004)]
+    ['>0.999', '0.799', '<0.001']
+    """
+    if confidence > 0.999:
+        return ">0.999"
+    return "<0.001" if confidence < 0.001 else f"{math.floor(confidence * 1000 + 1e-6) / 1000:.3f}"
+
+
+def odds_text(log_ratio: float) -> str:
+    """The strength of a log likelihood ratio, and its direction.
+
+    >>> [odds_text(value) for value in (3.2, -1, 0.1, -900)]
+    ['25:1 for', '2.7:1 against', 'neutral', 'over 1,000,000:1 against']
+    """
+    side = "for" if log_ratio > 0 else "against"
+    if abs(log_ratio) > math.log(_LARGEST_ODDS):
+        return f"over {_LARGEST_ODDS:,}:1 {side}"
+    odds = float(f"{math.exp(abs(log_ratio)):.2g}")
+    return "neutral" if odds < 1.2 else f"{odds:,.7g}:1 {side}"
