@@ -57,7 +57,7 @@ def associate(
         that `featmatch.read` takes. Where `obs` has `study`, each is scaled on its own, and
         cases are compared only with controls of their own study.
     outcome, subject, time
-        Columns of `obs`. Times are numbers, ISO dates or labels such as "V1".
+        Columns of `obs`. Times are numbers, dates or labels such as "V1".
     samples
         A table of further columns, by sample name.
     case, control

@@ -10,6 +10,9 @@ from featmatch.errors import InputError
 
 
 def sample_column(obs: pd.DataFrame, name: str, option: str) -> pd.Series:
+    """The column of this name or, failing that, the only one that differs from it just in case."""
+    alike = [column for column in obs if str(column).casefold() == name.casefold()]
+    name = alike[0] if len(alike) == 1 else name
     if name not in obs:
         raise InputError(
             f"{option} names the column {name!r}, but the samples have only {listed(obs.columns)}. "
@@ -33,6 +36,20 @@ def as_numbers(column: pd.Series) -> pd.Series | None:
     text = as_labels(column)
     numbers = pd.to_numeric(text, errors="coerce").astype(float)
     return numbers if np.isfinite(numbers).sum() == text.count() else None
+
+
+def subject_ids(obs: pd.DataFrame, name: str) -> pd.Series:
+    """One person under two spellings would sit on both sides of a split, so those are refused."""
+    ids = as_labels(sample_column(obs, name, "--subject"))
+    distinct = ids.dropna().drop_duplicates()
+    spellings = distinct.groupby(distinct.str.casefold()).transform("size")
+    if (spellings > 1).any():
+        alike = sorted(distinct[spellings > 1], key=str.casefold)
+        raise InputError(
+            f"Some subject ids differ only in case ({listed(alike, 4)}). Spell each person's id "
+            f"one way, and give different people different ids."
+        )
+    return ids
 
 
 def listed(labels: Iterable[object], most: int = 12) -> str:

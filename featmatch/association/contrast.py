@@ -14,6 +14,9 @@ Classes = str | float | Iterable[str | float] | None
 _SOUNDS_LIKE_CONTROL = re.compile(
     r"0|no?|false|neg(ative)?|controls?|ctrl|healthy.*|hc|normal|placebo|wt|non.*", re.IGNORECASE
 )
+_SOUNDS_LIKE_NO_ANSWER = re.compile(
+    r"\?+|n/a|#n/a|unk(nown)?|missing|tbd|not[ _](known|available|recorded|reported)", re.IGNORECASE
+)
 
 
 @dataclass(frozen=True)
@@ -22,8 +25,19 @@ class Contrast:
     controls: list[str]
 
 
+def known_outcomes(column: pd.Series, case: Classes, control: Classes) -> pd.Series:
+    """The labels, missing where they say "unknown" or the like and neither side asks for that."""
+    labels = as_labels(column)
+    classes = sorted(labels.dropna().unique())
+    wanted = _named(case, classes, "--case") + _named(control, classes, "--control")
+    unknown = set(filter(_SOUNDS_LIKE_NO_ANSWER.fullmatch, classes)) - set(wanted)
+    return labels.where(~labels.isin(unknown))
+
+
 def choose_contrast(outcome: str, classes: list[str], case: Classes, control: Classes) -> Contrast:
     """A side that is not given takes the remaining classes. Two classes need neither."""
+    if not classes:
+        raise InputError(f"No subject has a known value of the outcome {outcome!r}.")
     if len(classes) == 1:
         raise InputError(
             f"The outcome {outcome!r} has only one class, {classes[0]!r}. Give a column that tells "
@@ -44,6 +58,13 @@ def choose_contrast(outcome: str, classes: list[str], case: Classes, control: Cl
             f"--case and --control must each get at least one of {listed(classes)}, and none "
             f"that the other has."
         )
+    named = {label.casefold(): label for label in cases + controls}
+    for label in others:
+        if not (cases and controls) and label.casefold() in named:
+            raise InputError(
+                f"The outcome {outcome!r} has both {named[label.casefold()]!r} and {label!r}. If "
+                f"they are one class, spell it one way; if not, give both --case and --control."
+            )
     return contrast
 
 

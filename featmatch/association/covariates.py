@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from featmatch.association.columns import as_labels, as_numbers, listed
+from featmatch.association.columns import as_labels, as_numbers, listed, sample_column
 from featmatch.association.roster import Roster
 from featmatch.errors import InputError
 
@@ -21,8 +21,9 @@ def sample_covariates(
     obs = obs.reset_index(drop=True).loc[roster.samples.index]
     columns = [np.empty((len(obs), 0))]
     for name in names:
-        numbers = None if name == "batch" else as_numbers(obs[name])
-        values = as_labels(obs[name]) if numbers is None else numbers
+        column = sample_column(obs, name, "--covariate")
+        numbers = None if name.casefold() == "batch" else as_numbers(column)
+        values = as_labels(column) if numbers is None else numbers
         own = values.groupby(roster.samples["member"])
         values = values.where(values.notna(), own.transform("first" if numbers is None else "mean"))
         if numbers is not None:

@@ -7,8 +7,8 @@ import numpy as np
 import pandas as pd
 from anndata import AnnData
 
-from featmatch.association.columns import as_labels, listed, sample_column
-from featmatch.association.contrast import Contrast, choose_contrast
+from featmatch.association.columns import as_labels, listed, sample_column, subject_ids
+from featmatch.association.contrast import Contrast, choose_contrast, known_outcomes
 from featmatch.association.question import Question
 from featmatch.association.selection import N_FOLDS
 from featmatch.association.time_points import TimePoints, place_visits
@@ -59,9 +59,8 @@ def draw_up_roster(study: AnnData, question: Question) -> Roster:
     _require_enough(subjects, contrast)
 
     samples = samples[samples["usable"] & samples["key"].map(subjects["left_out"].isna())].copy()
-    samples["point"], points = place_visits(
-        obs.loc[samples.index, question.time], samples["key"], question.bins
-    )
+    times = sample_column(obs, question.time, "--time").loc[samples.index]
+    samples["point"], points = place_visits(times, samples["key"], question.bins)
     subjects["time_points_seen"] = samples.groupby("key")["point"].nunique().astype("Int64")
     needed = math.ceil(len(points.labels) / 2)
     leave_out(
@@ -85,10 +84,11 @@ def _describe_samples(
 ) -> tuple[pd.DataFrame, list[str]]:
     """The real samples that have a subject; `key` numbers the subjects."""
     values = np.asarray(study.X)
+    outcomes = sample_column(obs, question.outcome, "--outcome")
     samples = pd.DataFrame(
         {
-            "subject": as_labels(sample_column(obs, question.subject, "--subject")),
-            "outcome": as_labels(sample_column(obs, question.outcome, "--outcome")),
+            "subject": subject_ids(obs, question.subject),
+            "outcome": known_outcomes(outcomes, question.case, question.control),
             "timed": as_labels(sample_column(obs, question.time, "--time")).notna(),
             "study": as_labels(obs["study"]).fillna("") if "study" in obs else "",
             "repeated": as_flag(obs["repeated_specimen"]) if "repeated_specimen" in obs else False,

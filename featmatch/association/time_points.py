@@ -9,6 +9,7 @@ from scipy import sparse
 from scipy.cluster.vq import kmeans, vq
 
 from featmatch.association.columns import as_labels, as_numbers, listed
+from featmatch.association.dates import as_dates
 from featmatch.errors import InputError
 
 MAX_TIME_POINTS = 50
@@ -86,14 +87,11 @@ def _on_a_line(
     """Times as numbers, if they have an order, and their unit if it is not the column's own."""
     if column.dtype.kind == "m":
         return column / pd.Timedelta(days=1), " (days)"
-    if (numbers := as_numbers(column)) is not None:
-        return numbers, ""
-    if text.str.match(r"\d{4}-\d\d-\d\d").all():
-        dates = pd.to_datetime(text, format="ISO8601", errors="coerce", utc=True)
-        if dates.isna().any():
-            raise InputError(f"--time: {text[dates.isna()].iloc[0]!r} is not a date. Correct it.")
+    if (dates := as_dates(text)) is not None:
         days = (dates - dates.groupby(subject).transform("min")) / pd.Timedelta(days=1)
         return days, " (days since the subject's first visit)"
+    if (numbers := as_numbers(column)) is not None:
+        return numbers, ""
     if isinstance(column.dtype, pd.CategoricalDtype) and column.cat.ordered:
         return column.cat.codes.astype(float), ""
     # One pattern around one number, as in "V1", "T-2" or, failing that, "day -7" and "day 3".

@@ -13,6 +13,8 @@ from featmatch.output_folder import OutputFolder
 from featmatch.progress_display import shown_progress
 from featmatch.settings import Scale, Zeros
 
+_WITHOUT_PILOT = {"n_features", "n_samples", "n_time_points", "rank", "radius"}
+
 
 def _with_pilot(text: str, *flags: str, metavar: str | None = None) -> Any:
     return typer.Option(*flags, metavar=metavar, help=f"With a pilot: {text}")
@@ -45,7 +47,7 @@ def plan(
         list[int] | None, _without("people in each study. Give it twice if the two differ.")
     ] = None,
     n_time_points: Annotated[int, _without("visits per person, for the outcome model.")] = 5,
-    rank: Annotated[int, _without("the rank of the outcome model.")] = 2,
+    rank: Annotated[int | None, _without("the rank of the outcome model. Default: 2.")] = None,
     radius: Annotated[float, _without("the greatest norm of its coefficients.")] = 3.0,
     id_column: reading.IdColumn = None,
     mz_column: reading.MzColumn = None,
@@ -67,8 +69,13 @@ def plan(
     from featmatch import planning
     from featmatch.planning.result import FILES
 
+    given = {
+        option.name
+        for option in context.command.params
+        if context.params[str(option.name)] not in (option.default, (), [])
+    }
     if pilot is None:
-        if n_features is None or not n_samples or len(n_samples) > 2 or output:
+        if n_features is None or not n_samples or len(n_samples) > 2 or given - _WITHOUT_PILOT:
             raise InputError(
                 "Give a pilot study and -o DIR; or, to print the rates, only --n-features and "
                 "--n-samples (once, or once for each of two studies)."
@@ -80,10 +87,11 @@ def plan(
             )
         )
         return
-    if output is None or n_features is not None or n_samples:
+    if output is None or given & _WITHOUT_PILOT:
         raise InputError(
             "With a pilot study, give -o DIR for the plot, and choose sample sizes with --size. "
-            "--n-features and --n-samples are for planning without one."
+            "--n-features, --n-samples, --n-time-points, --rank and --radius are for planning "
+            "without one."
         )
     inputs = [pilot, samples] if samples else [pilot]
     folder = OutputFolder(output, force=force, inputs=inputs, replaces=FILES)

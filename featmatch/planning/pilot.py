@@ -1,5 +1,6 @@
 """Measure how matching improves with sample size, by matching a pilot study to itself."""
 
+import re
 from collections.abc import Sequence
 from itertools import product
 from typing import Any
@@ -9,7 +10,7 @@ import pandas as pd
 from anndata import AnnData
 from numpy.typing import NDArray
 
-from featmatch.association.columns import as_labels, sample_column
+from featmatch.association.columns import subject_ids
 from featmatch.errors import InputError
 from featmatch.matching import match_pair
 from featmatch.planning.halves import MZ_ERROR_PPM, RT_ERROR_SHARE, Halves, split
@@ -23,6 +24,7 @@ SMALLEST_SIZE = 5
 MAX_REPEATS = 100
 _N_SIZES = 5
 _FEWEST_FEATURES = 20
+_SUBJECT_HEADER = re.compile(r"(subject|participant|patient|donor|individual)[\W_]*(id)?", re.I)
 _BLIND = "no m/z"
 _HIDDEN = {"m/z and RT": [], "m/z, no RT": ["rt"], _BLIND: ["mz", "neutral_mass", "rt"]}
 
@@ -52,8 +54,8 @@ def plan(
     samples
         A table of further columns, by sample name.
     subject
-        The column of subject ids; by default `subject`, if there is one. One sample of each
-        subject is used, so that no one is in both halves.
+        The column of subject ids; by default one named `subject`, `Patient ID` or the like. One
+        sample of each subject is used, so that no one is in both halves.
     sizes
         Samples in each half, from 5 to half of the pilot. By default up to five such sizes.
     repeats
@@ -124,10 +126,14 @@ def _people(study: AnnData, subject: str | None) -> tuple[pd.Series, list[str]]:
     values = np.asarray(study.X)
     has_values = np.array([np.any(np.abs(row) > 0) for row in values], dtype=bool)
     obs = obs[(obs["sample_type"] == "sample") & has_values]
-    if subject is None and ("subject" not in obs or obs["subject"].isna().all()):
+    filled = obs.dropna(axis="columns", how="all").columns.astype(str)
+    subject = subject or next(filter(_SUBJECT_HEADER.fullmatch, filled), None)
+    if subject is None:
         return obs.index.to_series(), [f"Each of the {len(obs)} real samples counts as one person."]
-    people = as_labels(sample_column(obs, subject or "subject", "--subject")).dropna()
-    note = f"One sample of each of the {people.nunique()} subjects was drawn for each split"
+    people = subject_ids(obs, subject).dropna()
+    note = (
+        f"One sample of each of the {people.nunique()} subjects in {subject!r} was drawn per split"
+    )
     unknown = len(obs) - len(people)
     return people, [note + (f"; {unknown} samples have no subject." if unknown else ".")]
 

@@ -14,7 +14,7 @@ def describe_rates(
     n_samples: int | tuple[int, int],
     *,
     n_time_points: int = 5,
-    rank: int = 2,
+    rank: int | None = None,
     radius: float = 3.0,
 ) -> str:
     """The minimax rates of matching and of the outcome model, and where their conditions fail.
@@ -29,7 +29,7 @@ def describe_rates(
         People in each of two studies: one number for both, or a pair. The outcome model pools them.
     n_time_points, rank, radius
         For the outcome model: visits per person, and the rank and greatest Frobenius norm of the
-        coefficients on standardised features.
+        coefficients on standardised features. The rank is by default 2, or 1 for a single visit.
 
     Examples
     --------
@@ -46,6 +46,7 @@ def describe_rates(
     for option, count, least in counts:
         if not least <= count <= _LARGEST_COUNT:
             raise InputError(f"{option} must be from {least} to {_LARGEST_COUNT:,}; got {count}.")
+    rank = min(2, n_time_points) if rank is None else rank
     sections = (
         _matching(n_features, m, n),
         _outcome_model(m + n, n_features, n_time_points, rank, radius),

@@ -156,6 +156,9 @@ def test_a_specimen_in_two_studies_counts_once(visits):
         (["CD", "UC", "nonIBD"], {"case": "CD, UC"}, ["CD", "UC"], ["nonIBD"]),
         (["CD", "UC", "nonIBD"], {"case": ["UC"], "control": ["CD"]}, ["UC"], ["CD"]),
         (["asthma", "Healthy "], {}, ["asthma"], ["Healthy"]),
+        (["CD", "unknown", "nonIBD", "?"], {"control": "nonIBD"}, ["CD"], ["nonIBD"]),
+        (["viral", "unknown"], {"case": "unknown"}, ["unknown"], ["viral"]),
+        (["AA", "aa"], {"case": "aa", "control": "AA"}, ["aa"], ["AA"]),
         ([1.0, 0.0], {}, ["1"], ["0"]),
         ([1.0, 2.0], {"case": 1}, ["1"], ["2"]),
     ],
@@ -176,6 +179,9 @@ def test_the_contrast(visits, labels, options, cases, controls):
         ("outcome", list("xxxyyy"), {"case": "z"}, "--case names 'z'"),
         ("outcome", list("xxxyyy"), {"case": "x", "control": "x"}, "none that the other has"),
         ("outcome", ["x"] * 168 + ["y"] * 12, {}, "Too few subjects: 4 cases"),
+        ("outcome", list("xxxyyyYYY"), {"control": "y"}, "both 'y' and 'Y'"),
+        ("outcome", ["unknown"], {}, "No subject has a known value"),
+        ("subject", ["p1", "P1", "P2"], {}, "differ only in case .'p1', 'P1'"),
         ("outcome", [None], {}, "empty for every real sample"),
         ("week", [0], {}, "needs repeated visits"),
         ("week", [0, 1, 2], {"rank": 4}, "from 1 to 3"),
@@ -191,6 +197,14 @@ def test_questions_that_cannot_be_answered(visits, column, values, options, mess
     study.obs[column] = np.resize(list(values), 180)
     with pytest.raises(InputError, match=message):
         associate(study, **options)
+
+
+def test_columns_are_found_whatever_their_case(visits):
+    study = visits()
+    study.obs["age"] = np.arange(study.n_obs) // 3
+    expected = associate(study, covariates="age", rank=1, penalty=1)
+    study.obs = study.obs.rename(columns={c: c.title() for c in ("subject", "week", "age")})
+    assert associate(study, covariates="age", rank=1, penalty=1).auc == expected.auc
 
 
 def test_constant_features_are_refused(visits):

@@ -38,15 +38,18 @@ def test_halves_share_no_sample_and_give_nothing_away(overlap, shared):
         assert 1 < ppm.std() < 3
 
 
-def test_no_person_is_drawn_twice(monkeypatch):
+@pytest.mark.parametrize("column", ["subject", "Patient ID"])
+def test_no_person_is_drawn_twice(monkeypatch, column):
     drawn = []
 
     def record(halves, *_):
-        drawn.append(pd.concat([half.obs["subject"] for half in halves.studies]))
+        drawn.append(pd.concat([half.obs[column] for half in halves.studies]))
         return {"shared": 1, "right": 1, "wrong": 0}
 
     monkeypatch.setattr(pilot, "_match", record)
-    result = plan(study(n_samples=120, n_visits=3))
+    visits = study(n_samples=120, n_visits=3)
+    visits.obs = visits.obs.rename(columns={"subject": column})
+    result = plan(visits)
     assert result.recovery["n_samples"].unique().tolist() == [5, 7, 10, 14, 20]
     assert len(drawn) == 45
     assert all(people.is_unique and people.notna().all() for people in drawn)

@@ -21,6 +21,10 @@ def test_both_rates_are_printed_with_their_caveats():
     assert "Fails" not in text
 
 
+def test_a_single_visit_needs_no_rank():
+    assert "rank r = 1" in run("--n-features=100", "--n-samples=50", "--n-time-points=1")
+
+
 def test_failed_conditions_are_named():
     assert "Fails: max(m, n) >= d." in describe_rates(2000, 100)
     assert "Fails: rank >= 2." in describe_rates(2000, 100, rank=1)
@@ -36,7 +40,9 @@ def test_failed_conditions_are_named():
         (["--n-features=1", "--n-samples=10"], "--n-features must be from 2"),
         (["--n-features=10", "--n-samples=0"], "--n-samples must be from 1"),
         (["--n-features=10", "--n-samples=10", "--rank=6"], "cannot have rank 6"),
+        (["--n-features=10", "--n-samples=10", "--overlap=0.5"], "Give a pilot study"),
         (["pilot.csv"], "give -o DIR"),
+        (["pilot.csv", "-o", "out", "--rank=3"], "for planning without one"),
     ],
 )
 def test_incomplete_questions_are_refused(options, message):
