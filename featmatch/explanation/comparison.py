@@ -56,6 +56,7 @@ class Comparison:
             **{f"evidence_{kind}": rows[f"evidence_{kind}"] for kind in EVIDENCE_KINDS},
             "rival_id": rivals[f"id_{own}"],
             "rival_confidence": rivals["confidence"],
+            "rival_decision": rivals["decision"],
             "rival_accepted": rivals["accepted"].isin([True]),
         }
         found = pd.DataFrame({key: column.to_numpy() for key, column in columns.items()})

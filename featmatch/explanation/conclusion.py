@@ -35,14 +35,14 @@ def _why_not(comparison: Comparison) -> str:
     reasons = []
     if is_rejected.any():
         reasons.append(f"--decisions rejects {joined(candidates.loc[is_rejected, 'id'])}.")
-    if verdict["code"] != "matched":
-        reasons.append(verdict["text"])
-    elif candidates.empty:
+    if candidates.empty:
         reasons.append(_why_no_candidate(comparison))
     elif is_rejected.all():
         reasons.append("It has no other candidate.")
     else:
         reasons.append(_why_too_weak(comparison, list(candidates[~is_rejected].itertuples())))
+    if verdict["code"] != "matched":
+        reasons.append(f"Of the studies as a whole: {verdict['text']}")
     return " ".join(reasons)
 
 
@@ -73,7 +73,10 @@ def _why_no_candidate(comparison: Comparison) -> str:
 def _why_too_weak(comparison: Comparison, candidates: list[Any]) -> str:
     best, settings = candidates[0], comparison.result.run["settings"]
     confidence, threshold = confidence_text(best.confidence), settings["min_confidence"]
-    opening = f"Its best candidate, {best.id},"
+    which = "other candidate" if len(candidates) < len(comparison.candidates) else "candidate"
+    opening = f"Its best {which}, {best.id},"
+    if best.rival_decision == "forced":
+        return f"{opening} is forced to {best.rival_id} of {comparison.study} by --decisions."
     if best.rival_accepted:
         return (
             f"{opening} is matched to {best.rival_id} of {comparison.study} instead, with "

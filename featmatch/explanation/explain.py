@@ -36,7 +36,8 @@ class Explanation:
         Its candidates, best first within each `study`: their `id`, `name`, `mz` and `rt`; the
         pair's `confidence`, `q_value`, `accepted`, `decision` and `evidence_<kind>`; the residuals,
         positive where the candidate lies higher or later than expected; and the best other
-        feature that competes for the candidate (`rival_id`, `rival_confidence`, `rival_accepted`).
+        feature that competes for the candidate (`rival_id`, `rival_confidence`, `rival_decision`,
+        `rival_accepted`).
     text
         All of it in words.
     """

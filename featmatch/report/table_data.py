@@ -23,6 +23,7 @@ MOST_ROWS, MOST_BYTES = 100_000, 6_500_000
 PLAUSIBLE, CLOSE_RIVAL = 0.2, 0.1
 """The confidences from which a pair that was not accepted, and a runner-up, are worth a look."""
 
+_FAR_DEVIATIONS, _FAR_MINUTES = 10, 0.1
 _LONGEST_TEXT = 200
 _ENDS = ["a", "b", "rival_a", "rival_b"]
 _EVIDENCE = {f"evidence_{kind}": EVIDENCE_LABELS[kind] for kind in EVIDENCE_KINDS}
@@ -76,19 +77,28 @@ def _pairs(result: "MatchResult") -> pd.DataFrame:
             places[f"rival_{side}"] = numbering.of(study, rivals.where(rivals.notna(), ids))
         numbers = table[["mz_a", "mz_b", "rt_a", "rt_b", *_CONFIDENCES, *_DIGITS]].astype(float)
         is_forced = table["decision"].isin(["forced"])
-        parts.append(numbers.assign(**places, accepted=table["accepted"], forced=is_forced))
+        flags = {"accepted": table["accepted"], "forced": is_forced}
+        parts.append(numbers.assign(**places, **flags, is_far=_is_far(numbers, pair.summary)))
     pairs = pd.concat([part for part in parts if len(part)] or parts[:1], ignore_index=True)
     pairs = pairs.astype({"accepted": bool})
     rows = result.members["row"].to_numpy()
     is_merged = rows[pairs["a"]] == rows[pairs["b"]]
     doubts = {
         "overruled": pairs["accepted"] & ~is_merged,
+        "far from RT curve": pairs["accepted"] & pairs["is_far"],
         "close runner-up": pairs["accepted"] & (pairs["runner_up_confidence"] >= CLOSE_RIVAL),
         "not accepted": ~pairs["accepted"] & ~is_merged,
         "merged through others": ~pairs["accepted"],
     }
     labels = np.array([*doubts, None], dtype=object)
     return pairs.assign(doubt=labels[np.select([*doubts.values()], range(len(doubts)), -1)])
+
+
+def _is_far(pairs: pd.DataFrame, summary: dict[str, Any]) -> pd.Series | bool:
+    if (drift := summary["rt_drift"]) is None:
+        return False
+    scale = np.interp(pairs["rt_a"], drift["rt_a"], drift["scale"])
+    return pairs["rt_residual"].abs() > np.maximum(_FAR_DEVIATIONS * scale, _FAR_MINUTES)
 
 
 def _pack(pairs: pd.DataFrame, features: pd.DataFrame, conflicts: pd.DataFrame) -> str:

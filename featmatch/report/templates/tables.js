@@ -84,8 +84,8 @@ const tables = [
   },
   {
     title: "Ambiguous",
-    about: "Matches that have a close runner-up or that other studies overrule, and plausible "
-      + "pairs that were not accepted.",
+    about: "Matches that have a close runner-up, lie far from the RT curve or are overruled by "
+      + "other studies, and plausible pairs that were not accepted.",
     rows: pairRows((row) => pairs.doubt[row]),
     columns: [{ group: "", title: "Why", value: ofPair("doubt") }, ...pairColumns],
     text: pairText,

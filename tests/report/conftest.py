@@ -1,0 +1,93 @@
+import base64
+import gzip
+import json
+
+import numpy as np
+import pandas as pd
+import pytest
+from bs4 import BeautifulSoup
+
+import featmatch
+
+
+def feature_table(features, seed):
+    """A study without intensities, of 200 plain compounds and the given (id, mz, rt, name)."""
+    rng, noise = np.random.default_rng(0), np.random.default_rng(seed)
+    plain = pd.DataFrame(
+        {
+            "id": [f"{'AB'[seed]}{number}" for number in range(200)],
+            "mz": np.sort(rng.uniform(100, 500, 200)) * (1 + noise.normal(3e-6 * seed, 5e-7, 200)),
+            "rt": rng.uniform(1, 12, 200) * (1 + 0.1 * seed) + noise.normal(0, 0.02, 200),
+            "name": [f"compound {number}" if number % 20 == 0 else None for number in range(200)],
+        }
+    )
+    special = pd.DataFrame(features, columns=plain.columns).astype({"mz": float, "rt": float})
+    return pd.concat([plain, special], ignore_index=True)
+
+
+@pytest.fixture(scope="session")
+def cases():
+    """Two studies with one of each fate. b lies 3 ppm higher and elutes 10% later."""
+    a = [
+        ("torn", 520.2000, 5.0, None),
+        ("winner", 540.2000, 6.0, None),
+        ("loser", 540.2000, 7.0, None),
+        ("lonely", 560.2000, 5.0, None),
+        ("misplaced", 580.2000, 2.0, None),
+        ("massless", np.nan, 3.0, None),
+        ("leucine", 600.2000, 4.0, "Leucine"),
+    ]
+    b = [
+        ("early", 520.2016, 5.49, None),
+        ("late", 520.2016, 5.51, None),
+        ("prize", 540.2016, 6.6, None),
+        ("nearest", 560.7000, 5.5, None),
+        ("far", 580.2017, 12.0, None),
+        ("isoleucine", 600.2018, 4.4, "Isoleucine"),
+    ]
+    return {"a": feature_table(a, 0), "b": feature_table(b, 1)}
+
+
+@pytest.fixture(scope="session")
+def planted(cases):
+    return featmatch.match(cases)
+
+
+@pytest.fixture(scope="session")
+def simulated():
+    return featmatch.match(featmatch.simulate(n_features=300, n_samples=40).studies)
+
+
+@pytest.fixture(scope="session")
+def five():
+    return featmatch.match(featmatch.simulate(n_studies=5, n_features=120, n_samples=12).studies)
+
+
+@pytest.fixture(scope="session")
+def unrelated():
+    studies = featmatch.simulate(n_features=100, n_samples=12).studies
+    studies["b"].var["mz"] += 2000
+    return featmatch.match(studies)
+
+
+@pytest.fixture
+def report_of(tmp_path):
+    """Write a result, and return the path of its report."""
+
+    def write(result):
+        result.write(tmp_path / "result", force=True)
+        return tmp_path / "result" / "report.html"
+
+    return write
+
+
+@pytest.fixture
+def page_of(report_of):
+    """Write a result, and return its report parsed."""
+    return lambda result: BeautifulSoup(report_of(result).read_bytes(), "html.parser")
+
+
+@pytest.fixture
+def data_of():
+    """The table data in a parsed report."""
+    return lambda page: json.loads(gzip.decompress(base64.b64decode(page.find(id="data").string)))
