@@ -52,6 +52,11 @@ def subject_ids(obs: pd.DataFrame, name: str) -> pd.Series:
     return ids
 
 
+def words_first(labels: Iterable[str]) -> list[str]:
+    """For a message about a column of numbers: the labels that spoil it, then the rest."""
+    return sorted(labels, key=lambda text: text.isascii() and text.replace(".", "", 1).isdecimal())
+
+
 def listed(labels: Iterable[object], most: int = 12) -> str:
     """Labels for a message, cut short if there are many."""
     quoted = [repr(str(label)) for label in labels]

@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from featmatch.association.columns import as_labels, as_numbers, listed, sample_column
+from featmatch.association.columns import as_labels, as_numbers, listed, sample_column, words_first
 from featmatch.association.roster import Roster
 from featmatch.errors import InputError
 
@@ -31,7 +31,7 @@ def sample_covariates(
         elif values.nunique() - 1 > len(roster.members) / _SUBJECTS_PER_COLUMN:
             raise InputError(
                 f"--covariate {name!r} is text with {values.nunique()} values "
-                f"({listed(sorted(values.dropna().unique(), reverse=True), 5)}), too many for "
+                f"({listed(words_first(values.dropna().unique()), 5)}), too many for "
                 f"{len(roster.members)} subjects. If it is a number, empty the cells that are not."
             )
         else:

@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 from scipy import sparse
 from scipy.cluster.vq import kmeans, vq
 
-from featmatch.association.columns import as_labels, as_numbers, listed
+from featmatch.association.columns import as_labels, as_numbers, listed, words_first
 from featmatch.association.dates import as_dates
 from featmatch.errors import InputError
 
@@ -107,10 +107,9 @@ def _unordered(
 ) -> tuple[NDArray[np.intp], TimePoints]:
     point, labels = pd.factorize(text)
     if bins not in (None, len(labels)) or len(labels) > min(1.5 * most_visits, MAX_TIME_POINTS):
-        odd_first = sorted(labels, key=lambda label: label.replace(".", "", 1).isdecimal())
         raise InputError(
             f"--time: the {len(labels)} labels of {text.name!r} cannot be put in order and binned "
-            f"({listed(odd_first, 5)}). Give numbers, or dates as YYYY-MM-DD."
+            f"({listed(words_first(labels), 5)}). Give numbers, or dates as YYYY-MM-DD."
         )
     note = f"The time points of {text.name!r} are labels of unknown order: {'; '.join(labels)}."
     return point, TimePoints(list(labels), None, note)

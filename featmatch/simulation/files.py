@@ -25,6 +25,8 @@ _SUFFIXES = {"csv": ".csv", "mztab": ".mzTab", "h5ad": ".h5ad"}
 def file_names(design: Design, formats: Collection[str]) -> list[str]:
     for kind in formats:
         require_choice("--format", kind, tuple(_SUFFIXES))
+    if "mztab" in formats and 0 in design.per_study("n_samples"):
+        raise InputError("mzTab-M needs at least one sample. Leave out --format mztab.")
     studies = [name + _SUFFIXES[kind] for kind in formats for name in design.study_names]
     return [*studies, "samples.csv", "truth.csv", _RECORD]
 

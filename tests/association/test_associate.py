@@ -188,7 +188,7 @@ def test_the_contrast(visits, labels, options, cases, controls):
         ("week", [0, 1, 2], {"bins": 1}, "--bins"),
         ("week", [0, 1, 2], {"time": "day"}, "--time names the column 'day'"),
         ("week", [0, 1, 2], {"covariates": "outcome"}, "different columns"),
-        ("age", [*range(30), "unknown"], {"covariates": "age"}, "is text.*'unknown'"),
+        ("age", [*range(30), "#REF!"], {"covariates": "age"}, "is text.*'#REF!'"),
         ("batch", range(180), {}, "follows exactly from the batches"),
     ],
 )

@@ -65,6 +65,7 @@ def main():
                 outcome="outcome",
                 subject="subject",
                 time="week",
+                splits=1,  # The hardest case: averaging over splits makes p-values safer.
                 permutations=PERMUTATIONS,
                 **options,
             )
