@@ -58,7 +58,7 @@ def candidate_table(
         "runner_up_id_a": np.where(has_rival, id_a.take(rival, mode="clip"), None),
         "runner_up_id_b": np.where(has_rival, id_b.take(rival, mode="clip"), None),
         "runner_up_confidence": np.append(confidence, np.nan)[rival],
-        "decision": np.where(is_forced, "forced", np.where(is_rejected, "rejected", None)),
+        "decision": np.array([None, "forced", "rejected"])[np.where(is_forced, 1, 2 * is_rejected)],
         "accepted": _one_to_one(pairs, passes | is_forced),
     }
     return pd.DataFrame(table)

@@ -13,8 +13,8 @@ CELLS_PER_SLICE = 250_000
 MIN_OBSERVED = 4
 MAX_MISSING = 0.8
 DILUTION_FEATURES = (20, 2000)
-# One failed injection or spiked sample must not decide a feature's correlations.
-OUTLIER_LIMIT = 4.0
+# One failed injection or spiked sample must not decide a feature's spread or its correlations.
+SPREAD_LIMIT, PROFILE_LIMIT = 2.5, 4.0
 
 
 @dataclass(frozen=True)
@@ -51,7 +51,7 @@ def fill_profiles(
         logs = profiles[part]
         if dilution is not None:
             logs -= dilution
-            _, level[part], spread[part] = _moments(logs)
+        level[part], spread[part] = _winsorised_moments(logs)
         usable[part] &= _standardise(logs, level[part], spread[part], nuisance)
         logs[~usable[part]] = 0
     spread[~varies | (observed < MIN_OBSERVED)] = np.nan
@@ -76,6 +76,18 @@ def _moments(logs: NDArray[np.float32]) -> tuple[NDArray, NDArray, NDArray]:
     return count, mean, spread
 
 
+def _winsorised_moments(logs: NDArray[np.float32]) -> tuple[NDArray, NDArray]:
+    """The mean and standard deviation once far values are drawn in."""
+    _, mean, spread = _moments(logs)
+    # A feature that is flat but for a few samples would otherwise shrink to nothing.
+    smallest = 0.1 * spread
+    for _ in range(2):
+        reach = np.nan_to_num(SPREAD_LIMIT * spread)
+        low, high = (mean - reach).astype(np.float32), (mean + reach).astype(np.float32)
+        _, mean, spread = _moments(np.clip(logs, low[:, None], high[:, None]))
+    return mean, np.maximum(spread, smallest)
+
+
 def _dilution(
     logs: NDArray[np.float32], level: NDArray, observed: NDArray, usable: NDArray[np.bool_]
 ) -> NDArray[np.float32] | None:
@@ -98,7 +110,7 @@ def _standardise(
     with np.errstate(invalid="ignore", divide="ignore"):
         logs -= level[:, None].astype(np.float32)
         logs /= spread[:, None].astype(np.float32)
-    np.clip(logs, -OUTLIER_LIMIT, OUTLIER_LIMIT, out=logs)
+    np.clip(logs, -PROFILE_LIMIT, PROFILE_LIMIT, out=logs)
     # Most gaps are peaks below the detection limit, so they stand at the feature's low end.
     lowest = np.nan_to_num(np.fmin.reduce(logs, axis=1, keepdims=True))
     np.copyto(logs, np.maximum(lowest, -2), where=np.isnan(logs))

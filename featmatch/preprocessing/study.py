@@ -47,7 +47,7 @@ def preprocess(
     -------
     The injections used, by all features. In `X` each feature has mean 0 and variance 1, or is
     all zero where `var["usable"]` is false (constant, or over 80% missing). `var` gains `level`
-    and `spread` (mean and standard deviation of the logs) and `missing_fraction`.
+    and `spread` (winsorised mean and standard deviation of the logs) and `missing_fraction`.
     `uns["featmatch"]["preprocessing"]` says what was inferred.
     """
     if adjust_for is not None:

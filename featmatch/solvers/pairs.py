@@ -30,6 +30,11 @@ class Pairs:
     def __getitem__(self, chosen: NDArray) -> "Pairs":
         return Pairs(self.rows[chosen], self.columns[chosen], self.shape)
 
+    def followed_by(self, other: "Pairs") -> "Pairs":
+        return Pairs(
+            np.append(self.rows, other.rows), np.append(self.columns, other.columns), self.shape
+        )
+
     def row_sums(self, values: NDArray) -> Floats:
         return np.bincount(self.rows, values, self.shape[0]).astype(float, copy=False)
 

@@ -52,7 +52,7 @@ class Positions:
         """Share each point's value between its two knots."""
         size = len(self.knots)
         right = np.bincount(self.left, values * self.share, size)
-        totals = np.bincount(self.left, values, size) - right
+        totals = np.subtract(np.bincount(self.left, values, size), right, dtype=float)
         totals[1:] += right[:-1]
         return totals
 

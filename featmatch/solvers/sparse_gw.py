@@ -17,6 +17,8 @@ from featmatch.solvers.pairs import Floats, Indices, Pairs
 Profiles = NDArray[np.float32]
 
 COMPONENTS = 128
+# Whitening levels the components down to this multiple of their mean variance.
+RIDGE = 1.0
 
 
 def compress(standardised: NDArray[np.floating], rank: int = COMPONENTS) -> Profiles:
@@ -87,8 +89,8 @@ def profile_agreement(za: Profiles, zb: Profiles, moments: Moments, pairs: Pairs
 
 
 def _whitener(within: Profiles) -> Profiles:
-    ridge = max(np.trace(within) / len(within), 1e-6)
-    return np.linalg.inv(within + ridge * np.eye(len(within), dtype=within.dtype))
+    ridge = RIDGE * max(np.trace(within) / len(within), 1e-6)
+    return np.linalg.inv(within + np.diag(np.full(len(within), ridge, dtype=within.dtype)))
 
 
 def _norms(profiles: Profiles, within: Profiles) -> Profiles:

@@ -2,19 +2,20 @@
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy.special import expit
 
 from featmatch.matching.evidence.reading import Reading
 from featmatch.matching.evidence.similarity import RANDOM_PAIRS, read_similarity
+from featmatch.solvers.logistic import fit_logistic
 from featmatch.solvers.pairs import Floats, Indices, Pairs
 from featmatch.solvers.sparse_gw import CrossFit, Profiles
 
+POW = 1
 N_FOLDS = 5
 # Where few pairs are coupled, the score stays near the whitened cosine.
 PRIOR_COEFFICIENTS = np.array([0.5, 5, 0, 0, 0, 0, 0, 0, 0, 0, 0])
 PRIOR_WIDTHS = np.array([3, 5, 2, 2, 2, 2, 1, 1, 1, 1, 30])
 # The regression overstates the odds between rivals, whose level and spread already said the same.
-SHARPNESS = 0.7
+SHARPNESS = 1.5
 
 
 class Correlation:
@@ -25,20 +26,29 @@ class Correlation:
         # Rivals share a nominal mass and so a fold; a compound's isotopes fall in other folds.
         folds = np.rint(mz[known] / 1.0005).astype(np.intp) % N_FOLDS
         first, second = _draw_within(folds)
-        with_random = Pairs(
-            np.concatenate([usable.rows, usable.rows[first]]),
-            np.concatenate([usable.columns, usable.columns[second]]),
-            pairs.shape,
+        with_random = usable.followed_by(
+            Pairs(usable.rows[first], usable.columns[second], pairs.shape)
         )
         self._cross_fit = CrossFit(za, zb, with_random, np.concatenate([folds, folds[first]]))
         self._coefficients = PRIOR_COEFFICIENTS
+        self._quality = np.ones(len(with_random))
+        self.whitened_cosines = np.zeros(len(pairs))
 
     def refit(self, coupling: Floats, restart: bool) -> Reading | None:
         weights = np.append(coupling[self._known], np.zeros(RANDOM_PAIRS))
-        features = _features(self._cross_fit.agreement(weights), weights)
-        self._coefficients = _discriminant(features, weights, self._coefficients)
-        score, unrelated = np.split(self._coefficients @ features, [-RANDOM_PAIRS])
-        return read_similarity(score, unrelated, coupling, self._known, SHARPNESS)
+        # A pair that agrees poorly is a poor yardstick for the others.
+        agreement = self._cross_fit.agreement(weights * self._quality)
+        self._quality = np.clip(agreement[1, 0], 0.05, 1) ** POW
+        self.whitened_cosines[self._known] = agreement[1, 0, :-RANDOM_PAIRS]
+        features = _features(agreement, weights)
+        self._coefficients = fit_logistic(
+            features,
+            weights,
+            start=self._coefficients,
+            prior=PRIOR_COEFFICIENTS,
+            widths=PRIOR_WIDTHS,
+        )
+        return read_similarity(self._coefficients @ features, coupling, self._known, SHARPNESS)
 
 
 def _draw_within(folds: Indices) -> tuple[Indices, Indices]:
@@ -70,26 +80,3 @@ def _features(agreement: Floats, weights: Floats) -> Floats:
             np.ones(cosines.shape[1]),
         ]
     )
-
-
-def _discriminant(features: Floats, labels: Floats, start: Floats) -> Floats:
-    """Newton steps of a logistic regression, matches against the rest."""
-    stiffness, prior = 1 / PRIOR_WIDTHS**2, PRIOR_COEFFICIENTS
-
-    def loss(coefficients: Floats) -> float:
-        score = coefficients @ features
-        penalty = stiffness @ (coefficients - prior) ** 2 / 2
-        return float(np.logaddexp(0, score).sum() - labels @ score + penalty)
-
-    coefficients, current = start, loss(start)
-    for _ in range(3):
-        fitted = expit(coefficients @ features)
-        slope = features @ (labels - fitted) - stiffness * (coefficients - prior)
-        curvature = (features * (fitted * (1 - fitted))) @ features.T + np.diag(stiffness)
-        step = np.linalg.solve(curvature, slope)
-        while (trial := loss(coefficients + step)) > current + 1e-9:
-            step /= 2
-        coefficients, gain, current = coefficients + step, current - trial, trial
-        if gain < 1:
-            break
-    return coefficients

@@ -5,6 +5,7 @@ from numpy.typing import NDArray
 from scipy.special import ndtr
 
 from featmatch.solvers.pairs import Floats, Indices
+from featmatch.solvers.scores import weighted_quantile
 from featmatch.solvers.smoothing import Positions, choose_knots
 
 N_BINS = 512
@@ -42,10 +43,6 @@ def residual_densities(residual: Floats, scale: Floats) -> NDArray[np.float32]:
     return SHAPES.take(bins, axis=1, mode="clip") / scale.astype(np.float32)
 
 
-def weighted_median(values: Floats, weights: Floats) -> float:
-    return float(np.quantile(values, 0.5, weights=weights, method="inverted_cdf"))
-
-
 class Trend:
     """`value` against `position` among matches. Weak features may scatter more than strong."""
 
@@ -68,7 +65,7 @@ class Trend:
 
         self.curve = self.places.fit(value, weights / value.var().clip(1e-12), order=2, ridge=0.01)
         self.residual = value - self.places.interpolate(self.curve.heights)
-        scale = max(1.3 * weighted_median(np.abs(self.residual), weights), smallest_scale)
+        scale = max(1.3 * weighted_quantile(np.abs(self.residual), weights, 0.5), smallest_scale)
         self.log_scales = np.full(len(self.scale_places.knots), np.log(scale))
         self.scale = np.full(len(value), scale)
         self._noise = self.scale

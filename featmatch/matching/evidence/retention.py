@@ -14,7 +14,7 @@ GAPS = np.array([0.004, 0.012, 0.036, 0.11])[:, None]
 # The shapes: those around the curve, the gaps, the neighbours' residuals, unrelated.
 PSEUDO_COUNTS = np.array(
     [
-        [*20 * CLEAN, 0.1, 0.1, 0.05, 0.02, 1, 0.1],
+        [*20 * CLEAN, 0.5, 0.5, 0.3, 0.1, 1, 0.1],
         [*20 * POOR, 0.5, 0.5, 0.3, 0.2, 1, 0.5],
         [*CLEAN, 2, 3, 2, 0.5, 0, 0.3],
         [*0 * CLEAN, 0.3, 2, 3, 3, 0, 3],
@@ -22,6 +22,7 @@ PSEUDO_COUNTS = np.array(
     ]
 )
 EARLIEST, LATEST, CELLS_PER_RUN = -1, 2, 200
+SMALLEST_RISE = 3.0
 
 
 class Retention:
@@ -39,8 +40,11 @@ class Retention:
         self._by_chance = _density(x) * _density(y)
         self.trend: Trend | None = None
 
-    def refit(self, coupling: Floats, restart: bool) -> Reading:
+    def refit(self, coupling: Floats, restart: bool) -> Reading | None:
         weights = coupling[self.known] + 1e-9
+        # A curve can thread a few clumps of co-eluting ions, even where the order is unrelated.
+        if not restart and _rise(self._x, self._y, weights) < SMALLEST_RISE:
+            return None
         if self.trend is None or restart:
             n_bins = int(np.clip(1.2 * np.sqrt(weights.sum()), 2, 64))
             on_path = on_monotone_path(self._x, self._y, weights, n_bins)
@@ -54,7 +58,7 @@ class Retention:
             )
         self.trend.refit(weights)
         residual, scale = self.trend.residual, self.trend.scale
-        densities = [
+        densities: list[np.ndarray] = [
             residual_densities(residual, scale),
             bell(residual.astype(np.float32), np.sqrt(GAPS**2 + scale**2, dtype=np.float32)),
             local_density(self._along, residual, scale, weights),
@@ -62,6 +66,13 @@ class Retention:
         ratios = np.vstack(densities, dtype=np.float32)
         ratios *= (_density(self._along, weights) / self._by_chance).astype(np.float32)
         return Reading(full_ratios(ratios, self.known), PSEUDO_COUNTS)
+
+
+def _rise(x: Floats, y: Floats, weights: Floats) -> float:
+    """How clearly late goes with late: Fisher's z of the correlation, in standard deviations."""
+    covariance = np.cov(x, y, aweights=weights, ddof=0)
+    correlation = covariance[0, 1] / np.sqrt(covariance[0, 0] * covariance[1, 1] + 1e-300)
+    return float(np.arctanh(0.9999 * correlation) * np.sqrt(max(weights.sum() - 3, 1)))
 
 
 def _scale(times: Floats) -> tuple[Floats, float, float]:

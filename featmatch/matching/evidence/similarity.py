@@ -6,9 +6,11 @@ from scipy.ndimage import gaussian_filter1d
 
 from featmatch.matching.evidence.reading import Reading, full_ratios
 from featmatch.matching.evidence.residuals import bell
-from featmatch.solvers.pairs import Floats
+from featmatch.solvers.pairs import Floats, Pairs
 
 RANDOM_PAIRS = 2000
+# In standard errors, of matches over random pairs. A score fitted to noise leads by about three.
+SMALLEST_LEAD = 5.0
 # Scores are measured in standard deviations from the mean of the matches.
 LOWEST, HIGHEST, STEP = -14.0, 3.0, 0.025
 CENTRES = np.array([-12, -10, -8, -6.5, -5, -4, -3, -2.2, -1.4, -0.7, 0, 0.7, 1.4, 2.2])
@@ -38,19 +40,29 @@ PSEUDO_COUNTS = np.array(
 )
 
 
+def random_pairs(pairs: Pairs) -> Pairs:
+    """Each joins the first feature of one listed pair with the second of another."""
+    rng = np.random.default_rng(0)
+    first = rng.integers(len(pairs), size=RANDOM_PAIRS)
+    second = (first + rng.integers(1, len(pairs), size=RANDOM_PAIRS)) % len(pairs)
+    return Pairs(pairs.rows[first], pairs.columns[second], pairs.shape)
+
+
 def read_similarity(
-    score: Floats, unrelated: Floats, coupling: Floats, known: np.ndarray, sharpness: float
+    scores: Floats, coupling: Floats, known: np.ndarray, sharpness: float
 ) -> Reading | None:
-    """Read the `known` candidates' scores beside those of pairs drawn at random.
+    """Read the scores of the `known` candidates, which those of the random pairs follow.
 
     `sharpness` turns a difference in score between two rivals into a log likelihood ratio.
     """
+    score, unrelated = np.split(scores, [-RANDOM_PAIRS])
     weights = coupling[known] + 1e-9
     centre = np.average(score, weights=weights)
     # The mean deviation is less moved by wrong pairs; the random pairs steady it when few match.
     deviations = weights @ np.abs(score - centre) + 3 * np.abs(unrelated - unrelated.mean()).mean()
     scale = 1.25 * deviations / (weights.sum() + 3)
-    if not scale > 1e-9 or centre <= unrelated.mean():
+    standard_error = unrelated.std() * np.linalg.norm(weights) / weights.sum()
+    if not scale > 1e-9 or centre <= unrelated.mean() + SMALLEST_LEAD * standard_error:
         return None
     size = SHAPES.shape[1]
     bins, chance_bins = (

@@ -54,9 +54,10 @@ class Mixture:
     def as_chance(self, likelihoods: NDArray[np.floating]) -> Floats:
         return self.shares[CHANCE] @ likelihoods[CHANCE]
 
-    def learn(self, coupling: Floats) -> None:
+    def learn(self, as_match: Floats, as_chance: Floats) -> None:
+        """Learn from how far each pair counts as a match, and as a chance pair."""
         memberships = self.joint() * self.shares[:, None]
-        for group, total in ((MATCHES, coupling), (CHANCE, 1 - coupling)):
+        for group, total in ((MATCHES, as_match), (CHANCE, as_chance)):
             memberships[group] *= total / memberships[group].sum(axis=0)
         self._set_shares(memberships.sum(axis=1))
         # The floor keeps the products clear of subnormal numbers, which are very slow.

@@ -8,12 +8,15 @@ from featmatch.matching.evidence.correlation import Correlation
 from featmatch.matching.evidence.mass_error import MassError
 from featmatch.matching.evidence.reading import Source
 from featmatch.matching.evidence.retention import Retention
+from featmatch.matching.evidence.shape import Shape
 from featmatch.matching.evidence.shared_samples import SharedSamples
-from featmatch.matching.masses.window import Window, rounding_step
+from featmatch.matching.fused.candidates import Candidates
+from featmatch.matching.masses.window import rounding_step
 from featmatch.matching.outcome import EvidenceUse
 from featmatch.matching.side import Side
 from featmatch.settings import EVIDENCE_KINDS, MatchSettings
-from featmatch.solvers.pairs import Floats, Pairs
+from featmatch.solvers.pairs import Floats
+from featmatch.solvers.scores import standard_scores
 
 FEWEST_SAMPLES = 5
 MOST_SHARED_SAMPLES = 300
@@ -32,9 +35,9 @@ REASONS = {
         "At least one study has no retention times.",
     ),
     "level": (
-        "Matched features agree in intensity level or spread.",
-        "Intensity level and spread do not agree between the studies, and were ignored.",
-        "At least one study has no intensities, or only standardised ones.",
+        "Matched features agree in the level, spread or shape of their intensities.",
+        "Intensity level, spread and shape do not agree between the studies, and were ignored.",
+        "At least one study has no intensities to compare.",
     ),
     "correlation": (
         "Matched features correlate with the same other features.",
@@ -52,12 +55,16 @@ REASONS = {
 
 
 def kind_of(source_name: str) -> str:
-    return "level" if source_name == "spread" else source_name
+    return "level" if source_name in ("spread", "shape") else source_name
 
 
 def build_sources(
-    a: Side, b: Side, pairs: Pairs, window: Window, settings: MatchSettings
+    a: Side, b: Side, candidates: Candidates, settings: MatchSettings
 ) -> dict[str, Source]:
+    if len(candidates.real) < 3:
+        return {}
+    pairs = candidates.with_decoys()
+
     def of_pairs(values_a: Floats, values_b: Floats) -> tuple[Floats, Floats]:
         return values_a[pairs.rows], values_b[pairs.columns]
 
@@ -67,26 +74,29 @@ def build_sources(
     missing = of_pairs(a.column("missing_fraction"), b.column("missing_fraction"))
     # What may make a pair's measurements noisier.
     traits = (
-        np.array([_standard_scores(x) + _standard_scores(y) for x, y in (level, missing, spread)])
-        / 2
+        np.array([standard_scores(x) + standard_scores(y) for x, y in (level, missing, spread)]) / 2
     )
 
     sources: dict[str, Source] = {}
     step = rounding_step(a.mass, b.mass)
     if settings.allows("mz") and step < 1 and _varies(mz_a, mz_b):
-        sources["mz"] = MassError(mz_a, window.errors(mz_a, mz_b), traits, step / window.half_width)
+        sources["mz"] = MassError(
+            mz_a, candidates.mass_errors, traits, step / candidates.window.half_width
+        )
     if settings.allows("rt") and _varies(*(rt := of_pairs(a.column("rt"), b.column("rt")))):
         sources["rt"] = Retention(*rt, traits)
     if settings.allows("level") and _varies(*level):
         sources["level"] = Abundance(*level, traits[1:])
     if settings.allows("level") and _varies(*spread):
-        sources["spread"] = Abundance(*spread, traits[:2])
+        sources["spread"] = Abundance(*spread, traits[:-1])
 
     usable = np.logical_and(*of_pairs(a.column("usable"), b.column("usable")))
-    if usable.sum() < FEWEST_PAIRS_TO_CORRELATE:
+    if usable[: len(candidates.real)].sum() < FEWEST_PAIRS_TO_CORRELATE:
         return sources
     if settings.allows("correlation") and min(a.study.n_obs, b.study.n_obs) >= FEWEST_SAMPLES:
         sources["correlation"] = Correlation(a.profiles, b.profiles, pairs, usable, mz_a)
+    if settings.allows("level") and min(a.study.n_obs, b.study.n_obs) >= FEWEST_SAMPLES:
+        sources["shape"] = Shape(a, b, pairs, usable)
     if settings.allows("samples") and len(shared := shared_sample_names(a, b)) >= FEWEST_SAMPLES:
         shared = shared[:: len(shared) // MOST_SHARED_SAMPLES + 1]
         sources["samples"] = SharedSamples(a.values(shared), b.values(shared), pairs, usable)
@@ -111,10 +121,3 @@ def describe_use(
 def _varies(a: Floats, b: Floats) -> bool:
     known = np.isfinite(a + b)
     return bool(known.sum() >= 3 and min(a[known].std(), b[known].std()) > 1e-6)
-
-
-def _standard_scores(values: Floats) -> Floats:
-    known = values[np.isfinite(values)]
-    if len(known) == 0 or known.std() < 1e-6:
-        return np.zeros(len(values))
-    return np.clip(np.nan_to_num((values - known.mean()) / known.std()), -3, 3)

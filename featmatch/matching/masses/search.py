@@ -12,6 +12,8 @@ PILE_WIDTHS = 1e-4 * np.sqrt(2) ** np.arange(19)
 LARGEST_OFFSET = 0.025
 UNIT_MASS = 0.55
 PAIRS_TO_INSPECT = 300_000
+# Standard deviations that the best of many piles seldom reaches by chance.
+CONVINCING = 3.5
 
 
 @dataclass(frozen=True)
@@ -36,20 +38,21 @@ class MassDifferences:
         self._sorted = np.sort(errors) * reach.half_width
 
     def _within(self, centre: Floats | float, half_width: float) -> Floats:
-        below, above = np.searchsorted(self._sorted, [centre - half_width, centre + half_width])
+        edges = np.array([centre - half_width, centre + half_width])
+        below, above = np.searchsorted(self._sorted, edges)
         return above - below
 
     def pile(self) -> Pile | None:
-        """The most significant pile that is narrower than a nominal mass."""
+        """The narrowest pile that is about as significant as any, short of a nominal mass."""
         piles = [self._pile_of(width) for width in PILE_WIDTHS if width >= self._step]
-        # A significance that still rises at the widest width belongs to the nominal mass.
-        peaks = [
+        # A pile that doubling its width still enlarges is part of something wider.
+        whole = [
             pile
-            for place, pile in enumerate(piles[:-2])
-            if pile.significance >= max(wider.significance for wider in piles[place : place + 3])
+            for pile, doubled in zip(piles, piles[2:], strict=False)
+            if pile.significance > 0 and doubled.excess < 1.25 * pile.excess
         ]
-        best = max(peaks, key=lambda pile: pile.significance, default=None)
-        return best if best and best.significance > 0 else None
+        best = max((pile.significance for pile in whole), default=0)
+        return next((pile for pile in whole if pile.significance >= 0.9 * best), None)
 
     def _pile_of(self, width: float) -> Pile:
         steps = int(2 * LARGEST_OFFSET / width)
@@ -67,7 +70,7 @@ class MassDifferences:
         pile = self.pile()
         if pile is None or not self._is_convincing(pile):
             return Window(UNIT_MASS, 0, shift=self._shift)
-        half_width = max(5 * pile.half_width, 4 * self._step)
+        half_width = max(4 * pile.half_width, 4 * self._step)
         affordable = 1.6 * self._within(pile.centre, half_width) + 100
         widest = min(0.025, max(40 * pile.half_width, 0.01))
         while half_width < widest and self._within(pile.centre, 1.2 * half_width) < affordable:
@@ -76,4 +79,6 @@ class MassDifferences:
 
     def _is_convincing(self, pile: Pile) -> bool:
         """Significant, or in short lists, most of what there is."""
-        return pile.significance > 3.5 or pile.excess / self._thinning > len(self._sorted) / 2
+        return (
+            pile.significance > CONVINCING or pile.excess / self._thinning > len(self._sorted) / 2
+        )

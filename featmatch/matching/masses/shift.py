@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from featmatch.matching.masses.search import UNIT_MASS, MassDifferences
+from featmatch.matching.masses.search import CONVINCING, UNIT_MASS, MassDifferences
 from featmatch.matching.masses.window import Window
 from featmatch.solvers.pairs import Floats
 
@@ -16,14 +16,16 @@ def protons_apart(mz_a: Floats, mz_b: Floats) -> int:
     Isotopes and double bonds also put many pairs one or two Da apart, but as many up as down.
     """
     piles = {n: MassDifferences(mz_a, mz_b, n * PROTON).pile() for n in PROTON_COUNTS}
-    if any(pile and pile.significance > 3.5 for pile in piles.values()):
+    if clear := [pile for pile in piles.values() if pile and pile.significance > CONVINCING]:
         excess = {n: pile.excess if pile else 0 for n, pile in piles.items()}
-        noise = np.sqrt(max(excess.values()))
+        largest = max(clear, key=lambda pile: pile.excess)
+        margin = 3 * largest.excess / largest.significance
     else:
         excess, noise = _nominal_excess(mz_a, mz_b)
+        margin = 4 * noise
     best = max(excess, key=lambda n: excess[n])
     rival = max(excess[0], excess[-best], 0)
-    return best if excess[best] > max(1.5 * rival, rival + 4 * noise) else 0
+    return best if excess[best] > max(1.5 * rival, rival + margin) else 0
 
 
 def _nominal_excess(mz_a: Floats, mz_b: Floats) -> tuple[dict[int, float], float]:

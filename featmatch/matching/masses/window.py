@@ -31,7 +31,9 @@ class Window:
     def __str__(self) -> str:
         ppm = f"{self.half_width / REFERENCE_MZ * 1e6:.3g} ppm"
         daltons = f"{self.half_width:.3g} Da"
-        return {0: f"±{daltons}", 1: f"±{ppm}"}.get(self.exponent, f"±{daltons} ({ppm}) at m/z 400")
+        if self.exponent in (0, 1):
+            return f"±{ppm if self.exponent else daltons}"
+        return f"±{daltons} ({ppm}) at m/z 400"
 
     def moved(self, distance: float) -> "Window":
         return replace(self, shift=self.shift + distance)
@@ -52,7 +54,7 @@ class Window:
         if counts.sum() > MAX_CANDIDATES:
             raise InputError(
                 f"An m/z window of {self} holds {counts.sum():,} candidate pairs, and the limit "
-                f"is {MAX_CANDIDATES:,}. Narrow it with --mz-tolerance, or filter out weak features."
+                f"is {MAX_CANDIDATES:,}. Narrow it with --mz-tolerance, or drop weak features."
             )
         rows = np.repeat(np.arange(len(mz_a)), counts)
         columns = np.arange(len(rows)) + np.repeat(starts - np.cumsum(counts) + counts, counts)

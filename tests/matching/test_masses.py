@@ -1,0 +1,99 @@
+import numpy as np
+import pytest
+
+import featmatch
+from featmatch.matching import side
+from featmatch.matching.masses import window
+from featmatch.matching.masses.shift import PROTON
+
+
+@pytest.mark.parametrize(
+    ("error_ppm", "offset_ppm"), [(0.3, 0), (2, 5), (8, -15), (30, 0), (150, 0), (1, 50)]
+)
+def test_the_window_is_found_at_any_accuracy(planted, error_ppm, offset_ppm):
+    outcome = planted(mz_error_ppm=error_ppm, mz_offset_ppm=offset_ppm).match()
+    assert outcome.recall > 0.93
+    assert outcome.precision > 0.98
+
+
+@pytest.mark.parametrize("decimals", [0, 1, 2, 3])
+@pytest.mark.parametrize("rounded", ["a", "ab"])
+def test_rounded_masses_match(planted, decimals, rounded):
+    case = planted()
+    for name in rounded:
+        table = getattr(case, name).var
+        table["mz"] = table["mz"].round(decimals)
+    outcome = case.match()
+    assert outcome.recall > 0.93
+    assert outcome.precision > 0.98
+
+
+def test_the_calibration_is_learnt(planted):
+    calibration = planted(mz_offset_ppm=12).match().summary["mz_calibration"]
+    assert np.median(calibration["ppm"]) == pytest.approx(12, abs=2)
+
+
+@pytest.mark.parametrize(("tolerance", "ppm", "daltons"), [("3ppm", 3, 0), ("0.001Da", 0, 0.001)])
+def test_a_given_tolerance_is_obeyed(planted, tolerance, ppm, daltons):
+    listed = planted().match(mz_tolerance=tolerance).candidates
+    gap = (listed["mz_b"] - listed["mz_a"]).abs() / (daltons + ppm * 1e-6 * listed["mz_a"])
+    assert 0.9 < gap.max() < 1.0001
+
+
+@pytest.mark.parametrize("protons", [-2, -1, 1, 2])
+def test_a_shift_of_protons_stops_the_run_until_it_is_given(planted, protons):
+    case = planted()
+    case.b.var["mz"] += protons * PROTON
+    with pytest.raises(featmatch.InputError, match=f"--mz-shift {protons * PROTON:.6f}"):
+        case.match()
+    assert case.match(mz_shift=protons * PROTON).recall > 0.93
+
+
+def test_neutral_masses_match_each_other_but_not_ions(planted):
+    case = planted()
+    case.a.var = case.a.var.assign(neutral_mass=case.a.var["mz"] - PROTON, mz=np.nan)
+    with pytest.raises(featmatch.InputError, match="only neutral masses"):
+        case.match()
+    assert case.match(mz_shift=PROTON).recall > 0.93
+    case.b.var = case.b.var.assign(neutral_mass=case.b.var["mz"] - PROTON, mz=np.nan)
+    assert case.match().recall > 0.93
+
+
+def test_one_study_without_masses_is_a_missed_column(planted):
+    case = planted()
+    case.b.var["mz"] = np.nan
+    with pytest.raises(featmatch.InputError, match=r"--mz-column b=COLUMN.*--ignore-mz"):
+        case.match()
+
+
+def test_features_without_a_mass_are_left_and_counted(planted):
+    case = planted()
+    blank = case.a.var_names[:20]
+    case.a.var.loc[blank, "mz"] = np.nan
+    outcome = case.match()
+    assert not outcome.candidates["id_a"].isin(blank).any()
+    assert outcome.recall > 0.88
+    assert "20 features of a have no m/z" in outcome.summary["warnings"][0]
+
+
+def test_polarities_never_cross(planted):
+    case = planted()
+    rng = np.random.default_rng(0)
+    sign = rng.choice(["positive", "negative"], len(case.pairs))
+    ids_a, ids_b = map(list, zip(*case.pairs, strict=True))
+    case.a.var["polarity"] = case.b.var["polarity"] = "positive"
+    case.a.var.loc[ids_a, "polarity"] = case.b.var.loc[ids_b, "polarity"] = sign
+    crossed = np.flatnonzero(sign == "positive")[:10]
+    case.b.var.loc[np.array(ids_b)[crossed], "polarity"] = "negative"
+    outcome = case.match()
+    assert outcome.recall > 0.9
+    assert all(outcome.confidence(*case.pairs[k]) == 0 for k in crossed)
+
+
+def test_limits_are_refused(planted, monkeypatch):
+    monkeypatch.setattr(window, "MAX_CANDIDATES", 1000)
+    with pytest.raises(featmatch.InputError, match="candidate pairs, and the limit is 1,000"):
+        planted().match(mz_tolerance="20Da")
+    monkeypatch.setattr(side, "MAX_FEATURES", 399)
+    with pytest.raises(featmatch.InputError, match="400 features, and the limit is 399"):
+        planted().match()
