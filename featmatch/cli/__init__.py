@@ -16,8 +16,11 @@ def main() -> None:
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(errors="backslashreplace")
     warnings.showwarning = lambda message, *_, **__: say(f"Warning: {message}", err=True)
-    # A job scheduler's stop request unwinds like Ctrl-C, so unfinished files are removed.
-    signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
+    # A job scheduler's stop request or a closed terminal unwinds like Ctrl-C, so unfinished files
+    # are removed. Under nohup the hang-up stays ignored.
+    for stop in signal.Signals:
+        if stop.name in ("SIGTERM", "SIGHUP") and signal.getsignal(stop) == signal.SIG_DFL:
+            signal.signal(stop, lambda number, _: sys.exit(128 + number))
     try:
         app(prog_name="featmatch")
     except InputError as error:

@@ -28,7 +28,9 @@ def result_folder(
     annotated = [f"annotated/{name}{end}.csv" for name in studies for end in ("", "_samples")]
     files = [*_ALWAYS, *merged_files(exports), *annotated, *([REPORT] if report else [])]
     earlier = _earlier_files(Path(path).expanduser())
-    return OutputFolder(path, force=force, inputs=inputs, replaces=files + earlier)
+    return OutputFolder(
+        path, force=force, inputs=inputs, replaces=files + earlier, recorded=earlier
+    )
 
 
 def _earlier_files(folder: Path) -> list[str]:
@@ -40,6 +42,6 @@ def _earlier_files(folder: Path) -> list[str]:
     fixed = {*_ALWAYS, *merged_files(EXPORTS), REPORT}
     return [
         name
-        for name in map(str, names if isinstance(names, list) else ())
+        for name in map(str, [RECORD, *(names if isinstance(names, list) else ())])
         if name in fixed or STORE_FILE.fullmatch(name) or _ANNOTATED_FILE.fullmatch(name)
     ]

@@ -13,8 +13,10 @@ from featmatch.export.tables import write_csv, write_feature_csv, write_feature_
 from featmatch.export.workbook import require_workbook_size, write_workbook
 from featmatch.settings import require_choice
 
-ALWAYS = ("merged.csv", "merged_samples.csv", "merged.h5ad")
+ALWAYS = ("csv", "h5ad")
 EXPORTS = {
+    "csv": ("merged.csv", "merged_samples.csv"),
+    "h5ad": ("merged.h5ad",),
     "harmonised": ("merged_harmonised.csv", "merged_harmonised_samples.csv"),
     "parquet": ("merged.parquet",),
     "xlsx": ("merged.xlsx",),
@@ -26,7 +28,7 @@ EXPORTS = {
 def merged_files(exports: Collection[str]) -> list[str]:
     for export in exports:
         require_choice("--export", export, tuple(EXPORTS))
-    return [*ALWAYS, *(name for export in exports for name in EXPORTS[export])]
+    return [name for export in dict.fromkeys([*ALWAYS, *exports]) for name in EXPORTS[export]]
 
 
 def require_exportable(

@@ -3,6 +3,7 @@ from pathlib import Path
 import pytest
 
 from featmatch import InputError
+from featmatch.errors import FeatmatchWarning
 from featmatch.output_folder import OutputFolder
 
 
@@ -40,6 +41,15 @@ def test_force_replaces_own_files_and_keeps_the_rest(used):
     assert contents(used) == {"result": "new", "notes": "old"}
 
 
+def test_a_users_file_with_a_results_name_is_kept(used):
+    (used / "notes.kept-1").write_text("older")
+    output = OutputFolder(used, force=True, replaces=["stale"], recorded=["result", "stale"])
+    with pytest.warns(FeatmatchWarning, match=r"kept as .*notes\.kept-2"):
+        write(output, result="new", notes="new")
+    expected = {"result": "new", "notes": "new", "notes.kept-1": "older", "notes.kept-2": "old"}
+    assert contents(used) == expected
+
+
 def test_an_input_is_never_replaced(used):
     before = contents(used)
     with pytest.raises(InputError, match="is an input"):
@@ -52,6 +62,8 @@ def test_an_input_is_never_replaced(used):
 def test_a_file_is_no_folder(used):
     with pytest.raises(InputError, match="not a folder"):
         OutputFolder(used / "notes" / "deeper", force=True)
+    with pytest.raises(InputError, match="notes is a file, not a folder"):
+        OutputFolder(used, force=True, replaces=["notes/result"])
 
 
 def test_an_interrupted_write_leaves_nothing(tmp_path):

@@ -111,6 +111,16 @@ def test_a_used_folder_is_refused_before_any_reading(command):
     assert status == 2 and "--force" in printed
 
 
+@pytest.mark.filterwarnings("always::featmatch.errors.FeatmatchWarning")
+def test_force_keeps_a_users_own_merged_csv(command):
+    Path("out").mkdir()
+    Path("out/merged.csv").write_text("mine")
+    status, printed = command(A, B, "--force", "--no-report")
+    assert status == 0 and "Warning: " in printed and "merged.kept-1.csv" in printed
+    assert command(A, B, "--force", "--no-report", "--export", "csv,h5ad")[0] == 0
+    assert [file.read_text() for file in Path("out").rglob("*.kept-*")] == ["mine"]
+
+
 def test_an_interrupted_run_leaves_the_earlier_result(command, monkeypatch):
     def contents():
         return {path: path.is_file() and path.read_bytes() for path in Path().rglob("*")}
