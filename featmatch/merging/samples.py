@@ -28,6 +28,8 @@ def sample_metadata(sources: Sequence[Source]) -> pd.DataFrame:
     for source in sources:
         obs = source.study.obs.iloc[source.rows]
         if source.is_whole_input:
+            if "study" in obs and (as_text(obs["study"]) == source.name).all():
+                obs = obs.drop(columns="study")
             obs = obs.rename(columns={name: f"{name}_original" for name in _OWN_COLUMNS})
         ids = pd.Index([f"{source.name}:{name}" for name in source.sample_names], dtype=object)
         own = pd.DataFrame({"study": source.name, "sample": source.sample_names}, index=ids)

@@ -65,6 +65,7 @@ def read_inputs(inputs: Sequence[Input], progress: Progress) -> None:
         check_size(given.name, given.study.n_vars)
         if merged_from(given.study):
             _require_intact(given)
+            _note_missing_metadata(given)
     _keep_names_apart(inputs)
     for given in inputs:
         for sheet in given.sample_sheets:
@@ -101,6 +102,15 @@ def _require_intact(given: Input) -> None:
         raise InputError(
             f"{label_of(given.source, given.name)} was changed after merging: {faults[0]}. Give "
             "the merged file as featmatch wrote it, and impute only after the last batch is added."
+        )
+
+
+def _note_missing_metadata(given: Input) -> None:
+    if given.study.n_obs and "specimen" not in given.study.obs and not given.sample_sheets:
+        given.warnings.append(
+            f"{label_of(given.source, given.name)} is a merged study without its sample table, so "
+            "its sample metadata are lost and only names tell blanks and QCs from samples. Give "
+            "merged.h5ad, or keep merged_samples.csv beside the file."
         )
 
 

@@ -51,6 +51,19 @@ def study_names(sources: Sequence[Any], names: Sequence[str] | None = None) -> l
     return distinct
 
 
+def name_meant(given: str | os.PathLike[str], sources: Sequence[Any], names: Sequence[str]) -> str:
+    """The name of the study that the user gave by its name or by its file; else the text as it is.
+
+    >>> [name_meant(text, ["x/a.csv", "b.csv"], ["a", "b"]) for text in ("a.csv", "./b.csv", "c")]
+    ['a', 'b', 'c']
+    """
+    text = os.fspath(given)
+    files = {name: path for name, path in zip(names, map(path_of, sources), strict=True) if path}
+    fitting = [name for name, path in files.items() if path.resolve() == Path(text).resolve()]
+    fitting = fitting or [name for name, path in files.items() if path.name == text]
+    return fitting[0] if len(fitting) == 1 and text not in names else text
+
+
 def unused_name(name: str, taken: Collection[str]) -> str:
     """The name, numbered if need be."""
     attempts = (name, *(f"{name}_{number}" for number in range(2, 2 * len(taken) + 3)))

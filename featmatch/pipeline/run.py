@@ -11,7 +11,7 @@ from featmatch.errors import InputError
 from featmatch.merging.pooled import Join, MergeSettings
 from featmatch.pipeline.inputs import Input
 from featmatch.pipeline.job import Job, run_job
-from featmatch.pipeline.naming import study_names
+from featmatch.pipeline.naming import name_meant, study_names
 from featmatch.pipeline.options import (
     PerStudy,
     Words,
@@ -70,7 +70,7 @@ def match(
     names
         The studies' names. By default their files' stems, and a, b, ... for tables in memory.
     reference
-        Match each study with this one only, and not with every other.
+        Match each study with this one only, given by its name or its file.
     min_confidence, fdr
         A pair is accepted if its confidence is at least the first and its q-value at most the
         second.
@@ -124,6 +124,7 @@ def match(
     """
     sources, names = _sources_and_names(studies, names)
     if reference is not None:
+        reference = name_meant(reference, sources, names)
         require_study("--reference", reference, names)
     reading = _read_options(read_options, names)
     preprocessing = preprocess_settings(

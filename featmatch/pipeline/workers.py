@@ -1,15 +1,8 @@
 """Match the pairs of studies: here, in local processes, or on a Dask cluster."""
 
-import multiprocessing
 import signal
 from collections.abc import Iterator, Mapping
-from concurrent.futures import (
-    BrokenExecutor,
-    CancelledError,
-    Executor,
-    ProcessPoolExecutor,
-    as_completed,
-)
+from concurrent.futures import BrokenExecutor, CancelledError, Executor, as_completed
 from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any
@@ -64,7 +57,7 @@ def match_pairs(
                 progress("Matching pairs of studies", len(results), len(calls))
                 results.append(_match_among_many(*call))
         else:
-            results = _run_all(executor, calls, progress)
+            results = _run_all(executor, calls, progress, is_own_pool=workers.jobs > 1)
     return {task.names: result for task, result in zip(tasks, results, strict=True)}
 
 
@@ -90,7 +83,7 @@ def _match_among_many(a: AnnData, b: AnnData, task: PairTask) -> PairMatch:
 
 
 def _run_all(
-    executor: Executor, calls: list[tuple[Any, ...]], progress: Progress
+    executor: Executor, calls: list[tuple[Any, ...]], progress: Progress, *, is_own_pool: bool
 ) -> list[PairMatch]:
     futures = [executor.submit(_match_among_many, *call) for call in calls]
     try:
@@ -101,12 +94,12 @@ def _run_all(
         return [future.result() for future in futures]
     except BrokenExecutor as error:
         raise InputError(
-            "A worker process died, perhaps for lack of memory: try fewer --jobs. A Python script "
-            'that sets jobs must call featmatch under `if __name__ == "__main__":`.'
+            "A worker process died, perhaps for lack of memory. Try fewer --jobs."
         ) from error
     finally:
-        for future in futures:
-            future.cancel()
+        if not is_own_pool:  # which is stopped as a whole
+            for future in futures:
+                future.cancel()
 
 
 @contextmanager
@@ -122,16 +115,31 @@ def _started(
             scattered = client.scatter(list(profiles.values()), hash=False)
             yield client.get_executor(pure=False), dict(zip(profiles, scattered, strict=True))
     elif workers.jobs > 1:
-        with ProcessPoolExecutor(
-            min(workers.jobs, n_tasks),
-            mp_context=multiprocessing.get_context("spawn"),
-            # Ctrl-C is for this process to handle.
-            initializer=signal.signal,
-            initargs=(signal.SIGINT, signal.SIG_IGN),
-        ) as pool:
+        with _local_pool(min(workers.jobs, n_tasks)) as pool:
             yield pool, profiles
     else:
         yield workers.executor, profiles
+
+
+@contextmanager
+def _local_pool(size: int) -> Iterator[Executor]:
+    """Unlike the standard pool, loky's can stop in mid-task and does not rerun the caller."""
+    from loky import ProcessPoolExecutor
+
+    pool = ProcessPoolExecutor(
+        size,
+        # Ctrl-C is for this process to handle.
+        initializer=signal.signal,
+        initargs=(signal.SIGINT, signal.SIG_IGN),
+        # A larger pair after a smaller one is no leak.
+        env={"LOKY_MAX_MEMORY_LEAK_SIZE": "1e15"},
+    )
+    try:
+        yield pool
+    except BaseException:
+        pool.shutdown(kill_workers=True)
+        raise
+    pool.shutdown()
 
 
 @contextmanager

@@ -173,6 +173,14 @@ def test_an_input_named_like_a_merged_study_is_kept_apart(study, planted):
         planted({"x": merged, "y": merged})
 
 
+def test_a_merged_input_without_its_sample_table_is_warned_of(study, planted, tmp_path):
+    planted({"a": study(), "b": study()}).write(tmp_path, report=False)
+    inputs = {"merged": tmp_path / "merged.csv", "c": study()}
+    assert planted(inputs).run["warnings"] == []
+    (tmp_path / "merged_samples.csv").unlink()
+    assert "without its sample table" in planted(inputs).run["warnings"][0]
+
+
 def test_an_imputed_merged_input_is_refused_rather_than_thinned(study, planted):
     merged = planted({"a": study(), "b": study(2)}).merge()
     merged.X = np.nan_to_num(merged.X, nan=5000)

@@ -1,3 +1,4 @@
+import multiprocessing
 import shutil
 from concurrent.futures import ThreadPoolExecutor
 
@@ -126,6 +127,14 @@ def test_local_workers_give_the_serial_result(serial):
     assert_same(featmatch.match(serial.studies, jobs=2), serial)
     with ThreadPoolExecutor(2) as executor:
         assert_same(featmatch.match(serial.studies, executor=executor), serial)
+
+
+def test_a_fault_in_a_local_worker_stops_them_all(serial):
+    without_mz = serial.studies["c"].copy()
+    without_mz.var["mz"] = np.nan
+    with pytest.raises(featmatch.InputError, match="m/z"):
+        featmatch.match({"d": without_mz, **serial.studies}, jobs=2)
+    assert not multiprocessing.active_children()
 
 
 def test_a_dask_cluster_gives_the_serial_result(serial):
