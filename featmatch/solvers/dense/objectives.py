@@ -1,0 +1,114 @@
+"""Costs of a permutation, each with the effect of every swap in closed form.
+
+Swapping positions i and j turns a matrix A into T A T, for T = I - u u' and u = e_i - e_j. That
+is a change of rank two, so a few matrix products give the effect of all swaps at once.
+"""
+
+from dataclasses import dataclass
+from typing import Any, Protocol
+
+import numpy as np
+
+from featmatch.solvers.dense.arrays import Array, Indices, permuted
+
+# Gains below this share of the terms that make them up are rounding error.
+TOLERANCE = 1e-10
+
+
+class Objective(Protocol):
+    def costs(self, permutations: Indices) -> Array:
+        """The cost of each row of `permutations`; lower is better."""
+
+    def sweep(self, permutation: Indices) -> bool:
+        """Make improving swaps in place, and say whether there were any."""
+
+
+@dataclass(frozen=True)
+class InnerProduct:
+    """The cost `-<a[p][:, p], b>`: Gromov-Wasserstein, or the quasi-MLE with `-inv(a)` for a."""
+
+    a: Array
+    b: Array
+
+    def costs(self, permutations: Indices) -> Array:
+        return -np.tensordot(_stack(self.a, permutations), self.b)
+
+    def sweep(self, permutation: Indices) -> bool:
+        aligned = permuted(self.a, permutation)
+        gains = _contrasts(aligned)
+        gains *= _contrasts(self.b)
+        product = aligned @ self.b
+        gains -= _contrasts(product + product.T)
+        least = max(TOLERANCE, 100 * np.finfo(gains.dtype).eps) * np.abs(product.diagonal()).max()
+        swapped = False
+        for i, j in _promising_swaps(gains, least):
+            along_a = (self.a[permutation[i]] - self.a[permutation[j]])[permutation]
+            along_b = self.b[i] - self.b[j]
+            gain = (along_a[i] - along_a[j]) * (along_b[i] - along_b[j]) - 2 * along_a @ along_b
+            if gain > least:
+                permutation[i], permutation[j] = permutation[j], permutation[i]
+                swapped = True
+        return swapped
+
+
+@dataclass(frozen=True)
+class LogDeterminant:
+    """The cost `log det(a[p][:, p] + b)`, for a sum that is always positive definite."""
+
+    a: Array
+    b: Array
+
+    def costs(self, permutations: Indices) -> Array:
+        return np.linalg.slogdet(_stack(self.a, permutations) + self.b)[1]
+
+    def sweep(self, permutation: Indices) -> bool:
+        aligned = permuted(self.a, permutation)
+        precision = np.linalg.inv(aligned + self.b)
+        product = precision @ aligned
+        ratios = _determinant_ratio(
+            _contrasts(aligned),
+            _contrasts(precision),
+            _contrasts(product + product.T) / 2,
+            _contrasts(aligned @ product),
+        )
+        swapped = False
+        for i, j in _promising_swaps(1 - ratios, TOLERANCE):
+            # The sum changes by -(u h' + h u').
+            h = (self.a[permutation[i]] - self.a[permutation[j]])[permutation]
+            h[i] = h[j] = (h[i] + h[j]) / 2
+            solved = np.column_stack([precision[i] - precision[j], precision @ h])
+            uu, uh = solved[i] - solved[j]
+            hh = h @ solved[:, 1]
+            if 0 < (1 - uh) ** 2 - uu * hh < 1 - TOLERANCE:
+                precision -= solved @ np.linalg.solve([[uu, uh - 1], [uh - 1, hh]], solved.T)
+                permutation[i], permutation[j] = permutation[j], permutation[i]
+                swapped = True
+        return swapped
+
+
+def _determinant_ratio(uau: Array, uwu: Array, uwau: Array, uawau: Array) -> Array:
+    """The matrix determinant lemma for a swap; each name spells its product, with w the inverse."""
+    uwh = uwau - uau * uwu / 2
+    hwh = uawau - uau * uwau + uau**2 * uwu / 4
+    return (1 - uwh) ** 2 - uwu * hwh
+
+
+def _stack(matrix: Array, permutations: Indices) -> Array:
+    return matrix[permutations[:, :, None], permutations[:, None, :]]
+
+
+def _contrasts(symmetric: Array) -> Array:
+    """u' M u for every pair of positions."""
+    contrasts = -2 * symmetric
+    diagonal = symmetric.diagonal().copy()
+    contrasts += diagonal
+    contrasts += diagonal[:, None]
+    return contrasts
+
+
+def _promising_swaps(gains: Array, least: float) -> list[Any]:
+    """Each position's best swap, best first. Earlier swaps change later gains, so check again."""
+    partners = gains.argmax(axis=1)
+    best = gains[np.arange(len(gains)), partners]
+    order = np.argsort(-best, kind="stable")[: np.count_nonzero(best > least)]
+    return np.column_stack([order, partners[order]]).tolist()
