@@ -1,0 +1,58 @@
+"""What the route tells the user: which evidence counted, and why it cannot tell."""
+
+from collections.abc import Set
+
+from featmatch.matching.blind.chance import Chance
+from featmatch.matching.blind.inputs import FEWEST_FEATURES, FEWEST_SAMPLES
+from featmatch.matching.outcome import EvidenceUse
+from featmatch.settings import EVIDENCE_KINDS, MatchSettings
+
+ADVICE = "Give anchors: known pairs (--anchors FILE) or compound names in both studies."
+TOO_LITTLE = (
+    f"Without m/z, matching needs {FEWEST_FEATURES} features that vary and {FEWEST_SAMPLES} "
+    "samples in each study, and either their correlations or specimens that both measured."
+)
+
+# For each kind: why it counted, why it was found to say nothing, and why it could not be tried.
+REASONS = {
+    "mz": ("", "", "The studies were matched without m/z."),
+    "rt": (
+        "Matched features elute in a similar order.",
+        "The order of elution does not agree between the studies, and was ignored.",
+        "There are no retention times to compare.",
+    ),
+    "level": (
+        "Matched features rank alike in level, spread or share of missing values.",
+        "Level, spread and missing values do not agree between the studies, and were ignored.",
+        "There are no intensities to compare.",
+    ),
+    "correlation": (
+        "Matched features correlate with the same other features.",
+        "The correlations single out no more pairs than chance would.",
+        "There are too few samples or features to correlate.",
+    ),
+    "samples": (
+        "Matched features rise and fall together across the samples that both studies measured.",
+        "Samples of the same name do not behave as the same specimen, and were ignored.",
+        f"The studies share fewer than {FEWEST_SAMPLES} sample names.",
+    ),
+    "anchors": ("Known pairs served as anchors.", "", "No pairs were known beforehand."),
+}
+
+
+def describe_use(
+    tried: Set[str], used: Set[str], settings: MatchSettings
+) -> dict[str, EvidenceUse]:
+    uses = {}
+    for kind in EVIDENCE_KINDS:
+        reason = REASONS[kind][0 if kind in used else 1 if kind in tried else 2]
+        is_allowed = settings.evidence is None or kind in settings.evidence
+        uses[kind] = EvidenceUse(kind in used, reason if is_allowed else "Left out by --evidence.")
+    return uses
+
+
+def no_better_than_chance(chance: Chance) -> str:
+    finding = f"only {chance.found:,} pairs recur when the samples are resampled"
+    if chance.expected >= 1:
+        finding += f", and studies that share no feature would give about {chance.expected:,.0f}"
+    return f"Without m/z, the data cannot tell which features match: {finding}. {ADVICE}"
