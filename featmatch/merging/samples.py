@@ -87,13 +87,28 @@ def _same_specimens(one: Source, other: Source, rows: Mapping[str, NDArray[np.in
     likeness = np.arctanh(correlation.clip(-0.999, 0.999))
     is_best = (likeness[i].argmax(axis=1) == j) & (likeness[:, j].argmax(axis=0) == i)
     is_best &= likeness[i, j] > 0
-    # Many namesakes that are each other's best cannot be chance, however modest each likeness.
-    if bdtrc(is_best.sum() - 1, len(shared), 1 / size) < _CHANCE and is_best.sum() > 2:
-        return shared[is_best].tolist()
     is_other = np.ones(likeness.shape, dtype=bool)
     is_other[i, j] = False
+    # Many namesakes that are each other's best cannot be chance, however modest each likeness.
+    if bdtrc(is_best.sum() - 1, len(shared), 1 / size) < _CHANCE and is_best.sum() > 2:
+        return shared[is_best | _likelier_same(likeness[i, j], likeness[is_other])].tolist()
     is_striking = likeness[i, j] > likeness[is_other].mean() + _STRIKING * likeness[is_other].std()
     return shared[is_best & is_striking].tolist()
+
+
+def _likelier_same(
+    namesakes: NDArray[np.floating], others: NDArray[np.floating]
+) -> NDArray[np.bool_]:
+    """Mark the namesakes at a likeness where those of one specimen outnumber the coincidences.
+
+    Among hundreds of samples and few features, a true namesake is often not the very best.
+    """
+    chance = 1 - np.searchsorted(np.sort(others), namesakes) / len(others)
+    # Half of the coincidences, and hardly any true namesake, look less alike than the median.
+    coincidences = 2 * ((chance > 0.5).sum() + 1)
+    cuts = np.sort(chance)
+    surplus = np.arange(1, len(cuts) + 1) - 2 * coincidences * cuts
+    return chance <= min(cuts[surplus.argmax()], 0.5)
 
 
 def _profiles(source: Source, features: NDArray[np.intp]) -> NDArray[np.floating]:

@@ -127,3 +127,12 @@ def test_namesakes_are_one_specimen_only_if_the_data_agree(study, planted, n_sam
     samples = planted({"a": a, "b": b}).samples
     repeated = samples[samples["repeated_specimen"]]
     assert repeated["specimen"].to_dict() == {f"b:{name}": f"a:{name}" for name in names[:n_same]}
+
+
+def test_a_cohort_measured_twice_is_flagged_although_few_features_tell(study, planted):
+    a = study(25, samples=[f"s{number}" for number in range(300)])
+    b = a.copy()
+    b.X *= np.random.default_rng(1).lognormal(0, 0.6, b.shape)
+    b.X[0] = np.exp(20) / a.X[0]  # a mislabelled tube
+    repeated = planted({"a": a, "b": b}).samples["repeated_specimen"]
+    assert repeated.sum() >= 295 and not repeated["b:s0"]
