@@ -37,7 +37,7 @@ _TYPE_LABELS = {
 _TYPE_NAMES = {
     "blank": r"(?<![a-z])(solvent|process|extraction|method|media)?blanks?(?![a-z])",
     "qc": r"(?<![a-z])(pool(ed)?|p)?qc(pool)?s?(?![a-z])"
-    r"|(?-i:(?<![A-Z])[A-Z]\d+[SEW]\d+_(SR|LTR)(?![A-Za-z]))"
+    r"|(?-i:(?<![A-Z])[A-Z]\d+[SEW]\d+[_ ](SR|LTR)(?![A-Za-z]))"
     r"|^[\W\d_]*pool(ed)?([\W\d_]|min|pos|neg|mzx?ml|raw)*$",
     "standard": r"^[\W\d_]*(std|standards?)[\W_]?mix(?![a-z])",
 }

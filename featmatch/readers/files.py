@@ -108,7 +108,7 @@ def read_utf8(path: Path) -> bytes:
     """Give the content of a text file, gzipped or not, as UTF-8."""
     require_unpacked_within_limit(path, path.stat().st_size)
     data = _unpack(path) if file_kind(path) == "gzip" else path.read_bytes()
-    text = str(UnicodeDammit(data, user_encodings=_ENCODINGS).unicode_markup)
+    text = str(UnicodeDammit(data, user_encodings=_ENCODINGS).unicode_markup) if data else ""
     del data
     if not text or text.isspace():
         raise InputError(f"{path}: the file is empty. Export the table again.")

@@ -154,6 +154,8 @@ def feature_properties(headers: Sequence[str]) -> set[str]:
 
     >>> sorted(feature_properties(["adj.P.Val", "QC CV (%)", "SD_12", "R1", "R2", "HSMA33MZ"]))
     ['QC CV (%)', 'adj.P.Val']
+    >>> feature_properties(["Sample/Blank", "Blank"])
+    {'Sample/Blank'}
     """
     found = set(filter(_names_property, headers))
     # "R2" is a sample among R1 and R3, and so is "P" among A to Z.
@@ -177,7 +179,8 @@ def _names_property(header: str) -> bool:
     if has_raw_file_suffix(header):
         return False
     counts = re.match(r"# ?[a-zA-Z]", header)
-    if counts or _STATISTIC.search(words) or _WHOLE_PROPERTY.fullmatch(header_key(header)):
+    ratio = "/" in header and re.fullmatch(r"(blank|qc)s? \D+|\D+ (blank|qc)s?", words)
+    if counts or ratio or _STATISTIC.search(words) or _WHOLE_PROPERTY.fullmatch(header_key(header)):
         return True
     return not re.search(r"\d", words) and bool(_PROPERTY.search(words) or feature_role(header))
 

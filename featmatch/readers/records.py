@@ -12,7 +12,11 @@ from featmatch.errors import InputError
 from featmatch.readers.delimited_rows import parse_rows, split_row
 from featmatch.readers.table import Column, Table, tidy
 
-_KINDS = re.compile("|#.*|COM|MTD|S[MFE]H|SM[LFE]|CONSENSUS|FEATURE|PEPTIDE")
+_NUMBERS = re.compile(rb"\d[\t,;]\d")
+_KINDS = re.compile(
+    "|#.*|COM|MTD|S[MFE]H|SM[LFE]|P[RES][HTPM]"
+    "|CONSENSUS|FEATURE|MAP|RUN|PROTEIN.*|(UNASSIGNED)?PEPTIDE"
+)
 
 
 class Records:
@@ -32,18 +36,17 @@ class Records:
         headers = self.rows(header_kind)
         if not headers:
             return None
-        self._refuse_strays(kind)
+        self._refuse_strays(kind, min(self.lines[header_kind]))
         return block_table(self.source, headers[0], self.lines[kind], self.delimiter)
 
-    def _refuse_strays(self, kind: str) -> None:
+    def _refuse_strays(self, kind: str, header_row: int) -> None:
         """A row whose first cell is damaged would be passed over, and its feature lost."""
-        rows = self.lines[kind]
-        inside = range(min(rows, default=0), max(rows, default=0))
         for other, lines in self.lines.items():
-            if not _KINDS.fullmatch(other) and (strays := [n for n in lines if n in inside]):
+            strays = [n for n, rest in lines.items() if n > header_row and _NUMBERS.search(rest)]
+            if strays and not _KINDS.fullmatch(other):
                 raise InputError(
-                    f"{self.source}, row {strays[0]}: among {kind} rows, this one starts with "
-                    f"{other[:30]!r}. Correct or remove it, or export the file again."
+                    f"{self.source}, row {strays[0]}: {other[:30]!r} is not a kind of row, as "
+                    f"{kind} is. Correct or remove it, or export the file again."
                 )
 
 

@@ -17,10 +17,18 @@ _NAMING_COLUMNS = ("study", "sample")
 def typed_facts(text: pd.DataFrame, notation: Notation) -> pd.DataFrame:
     """Make numbers of the columns that are all numbers, except those that name something."""
     columns = {
-        name: column if name in _NAMING_COLUMNS else typed(column.astype(object), notation)
+        name: column
+        if name in _NAMING_COLUMNS or _differ_by_last_zeros(column)
+        else typed(column.astype(object), notation)
         for name, column in text.items()
     }
     return pd.DataFrame(columns, index=text.index)
+
+
+def _differ_by_last_zeros(column: pd.Series) -> bool:
+    """As numbers, the subjects 1.1 and 1.10 would be one person."""
+    codes = [cell for cell in set(column.dropna()) if re.fullmatch(r"\d+[.,]0*[1-9]\d*", cell)]
+    return len({code.rstrip("0") for code in codes}) < len(codes)
 
 
 def standard_facts(facts: pd.DataFrame) -> pd.DataFrame:

@@ -55,6 +55,8 @@ def read_mwtab(source: str, data: bytes) -> tuple[Table, Producer]:
             f"Give {results[0][0]}, with this file beside it." if results else "Give an MS study."
         )
         raise InputError(f"{source}: this mwTab file holds no features. {remedy}")
+    if len(table.columns) == 1:
+        raise InputError(f"{source}: mwTab needs tabs between cells. Download it again.")
     names = table.text(table.columns[0]).fillna("")
     table = table.keep_rows((names.str.lower() != "factors").to_numpy())
     names = table.text(table.columns[0]).fillna("")

@@ -106,7 +106,7 @@ def test_numbers_agree_with_pyteomics(write):
         (MZTAB_M.split("SMF¦9")[0], "row 22: the features end here.*truncated"),
         (MZTAB_M.split("¦7¦8")[0], "row 24: the row has 6 cells"),
         (MZTAB_M.replace("205.0972", "x"), "row 24, column 'exp_mass_to_charge'"),
-        (MZTAB_M.replace("SMF¦9", "SM¦9"), "row 23: among SMF rows, this one starts with 'SM'"),
+        (MZTAB_M.replace("SMF¦9", "SM¦9"), "row 23: 'SM' is not a kind of row"),
         (MZTAB_M.replace("¦", " "), "needs tabs"),
         ("MTD¦mzTab-version¦1.0.0\nPRH¦accession\nPRT¦P63017", "proteomics"),
     ],

@@ -192,6 +192,13 @@ def test_lists_of_features_have_no_samples_and_guesses_are_no_names(text, read_t
     assert study.var["name"].isna().all()
 
 
+def test_damaged_records_are_refused(read_text):
+    with pytest.raises(InputError, match="row 7: 'CONSENSU' is not a kind of row"):
+        read_text(LAYOUTS["OpenMS TextExporter"].replace("CONSENSUS¦90", "CONSENSU¦90"))
+    with pytest.raises(InputError, match="needs tabs"):
+        read_text(LAYOUTS["Metabolomics Workbench"].replace("¦", ";"))
+
+
 def test_a_maf_row_that_lists_several_ions_has_no_mz(read_text):
     var = read_text(LAYOUTS["MetaboLights MAF"].replace("118.0863", "118.0863|140.068")).var
     np.testing.assert_array_equal(var["mz"], [np.nan, 205.0972])

@@ -65,3 +65,11 @@ def test_sheet_for_a_merged_table(write):
             ["a", "S1", 30],
             ["b", "S1", 40],
         ]
+
+
+def test_subjects_that_are_equal_as_numbers_stay_apart(read_text, write):
+    study = read_text("mz,A,B\n100.5,1,2")
+    sheet = write("sample,subject,dose\nA,1.1,0.50\nB,1.10,1.0", "sheet.csv")
+    obs = with_sample_metadata(study, sheet).obs
+    assert obs["subject"].tolist() == ["1.1", "1.10"]
+    assert obs["dose"].tolist() == [0.5, 1]
