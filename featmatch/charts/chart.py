@@ -39,11 +39,6 @@ class Points:
     colour: str
     label: str | None = None
 
-    @property
-    def diameter(self) -> float:
-        """In pixels: smaller in a crowd."""
-        return 6 if len(self.x) <= 150 else 4 if len(self.x) <= 800 else 2.6
-
 
 @dataclass(frozen=True)
 class Line:
@@ -83,6 +78,12 @@ class Chart:
     x: Axis
     y: Axis
     layers: list[Layer]
+
+    @property
+    def dot_size(self) -> float:
+        """The points' diameter in pixels: smaller in a crowd."""
+        count = sum(len(layer.x) for layer in self.layers if isinstance(layer, Points))
+        return 6 if count <= 200 else 4 if count <= 1200 else 2.6
 
 
 @dataclass(frozen=True)

@@ -18,7 +18,7 @@ def draw(chart: Chart | NoChart, ax: Axes | None) -> Axes:
         ax.text(0.5, 0.5, reason, ha="center", va="center", transform=ax.transAxes)
         ax.set(xticks=[], yticks=[])
         return ax
-    artists = [(_draw_layer(layer, ax), layer.label) for layer in chart.layers]
+    artists = [(_draw_layer(layer, ax, chart.dot_size), layer.label) for layer in chart.layers]
     if chart.y.is_log:
         ax.set_yscale("log")
     if chart.y.categories:
@@ -30,10 +30,10 @@ def draw(chart: Chart | NoChart, ax: Axes | None) -> Axes:
     return ax
 
 
-def _draw_layer(layer: Layer, ax: Axes) -> object:
+def _draw_layer(layer: Layer, ax: Axes, dot_size: float) -> object:
     match layer:
         case Points(x, y, colour):
-            return ax.scatter(x, y, (0.9 * layer.diameter) ** 2, colour, alpha=0.7, linewidths=0)
+            return ax.scatter(x, y, (0.9 * dot_size) ** 2, colour, alpha=0.7, linewidths=0)
         case Line(x, y, colour):
             return ax.plot(x, y, "--" if layer.is_dashed else "-", color=colour, linewidth=1.3)[0]
         case Band(x, low, high, colour):

@@ -54,7 +54,7 @@ def svg(chart: Chart) -> Markup:
         y=y.length,
         fine_x=_FINE * x.length,
         fine_y=_FINE * y.length,
-        shapes=Markup().join(_shape(layer, x, y) for layer in chart.layers),
+        shapes=Markup().join(_shape(layer, x, y, chart.dot_size) for layer in chart.layers),
     )
 
 
@@ -95,7 +95,7 @@ def _axes(
     yield Markup('<path class="frame" d="M0 0V{}H{}"/>').format(y.length, x.length)
 
 
-def _shape(layer: Layer, x: _Scale, y: _Scale) -> Markup:
+def _shape(layer: Layer, x: _Scale, y: _Scale, dot_size: float) -> Markup:
     def places(xs: Floats, ys: Floats) -> list[str]:
         return [f"{a} {b}" for a, b in zip(x.fine(xs), y.fine(ys), strict=True)]
 
@@ -103,7 +103,7 @@ def _shape(layer: Layer, x: _Scale, y: _Scale) -> Markup:
         case Points():
             # A stroke of no length with round ends is a dot, at a fifth of a circle's bytes.
             path = "".join(f"M{place}h0" for place in places(layer.x, layer.y))
-            style = f'stroke-width="{_FINE * layer.diameter}" stroke-linecap="round" opacity=".75"'
+            style = f'stroke-width="{_FINE * dot_size}" stroke-linecap="round" opacity=".75"'
         case Line():
             path = "M" + "L".join(places(layer.x, layer.y))
             dashes = f"{5 * _FINE} {3 * _FINE}" if layer.is_dashed else "none"

@@ -20,6 +20,10 @@ if TYPE_CHECKING:
 _MOST_DESCRIBED = 3
 _WORTH_DESCRIBING = 0.05
 _LINE_WIDTH = 96
+_KEY = (
+    "Odds say how much likelier an observation is for a match than for a chance candidate. The "
+    "confidence also weighs the rivals, and the share of all candidates that are matches."
+)
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -78,7 +82,7 @@ def explain(result: "MatchResult", study: str, feature: str) -> Explanation:
         lines += ["", *_wrapped(f"In {other}: {conclusions[other]}"), *details]
     found = [table for table in tables if len(table)]
     if found:
-        lines += ["", "Odds say how much likelier the observation is for a match than by chance."]
+        lines += ["", *_wrapped(_KEY)]
     as_objects = [table.astype(object) for table in found or tables[:1]]
     candidates = pd.concat(as_objects, ignore_index=True).infer_objects()
     return Explanation(study, feature, conclusions, candidates, "\n".join(lines))

@@ -64,9 +64,12 @@ const pairColumns = [
 ];
 
 const pairRows = (isListed) => [...pairs.a.keys()].filter(isListed);
-const pairText = (row) => ["a", "b"]
-  .flatMap((side) => ["study", "id", "name", "consensus_id"].map((key) => ofFeature(side, key)(row)))
-  .concat(pairs.doubt[row], pairs.forced[row] ? "forced" : null);
+const featureText = (place) => (
+  `${features.study[place]} ${features.id[place]} ${features.name[place] ?? ""} ${features.consensus_id[place]}`
+);
+const pairText = (row) => (
+  `${featureText(pairs.a[row])} ${featureText(pairs.b[row])} ${pairs.doubt[row] ?? ""} ${pairs.forced[row] ? "forced" : ""}`
+);
 const pairMasses = (row) => [features.mz[pairs.a[row]], features.mz[pairs.b[row]]];
 const conflictTitles = {
   consensus_id: "Merged row", study: "Study", id: "Id", name: "Name",
@@ -99,7 +102,7 @@ const tables = [
     columns: Object.entries(conflictTitles).map(([key, title]) => (
       { group: "", title, value: (row) => conflicts[key][row] }
     )),
-    text: (row) => Object.values(conflicts).map((column) => column[row]),
+    text: (row) => Object.values(conflicts).map((column) => column[row]).join(" "),
     masses: () => [],
   },
 ];
@@ -124,7 +127,7 @@ function search() {
   const terms = element("search").value.toLowerCase().split(/\s+/).filter(Boolean);
   if (terms.length && !table.texts) {
     table.texts = [];
-    for (const row of table.rows) table.texts[row] = table.text(row).join("\n").toLowerCase();
+    for (const row of table.rows) table.texts[row] = table.text(row).toLowerCase();
   }
   const tests = terms.map((term) => termTest(table, term));
   view.found = view.sorted.filter((row) => tests.every((test) => test(row)));

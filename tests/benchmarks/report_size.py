@@ -1,0 +1,75 @@
+"""The report's size, the CPU time that it adds to a run, and its speed in Chromium.
+
+python tests/benchmarks/report_size.py [STUDIES:FEATURES ...]
+"""
+
+import shutil
+import sys
+import tempfile
+import time
+from pathlib import Path
+
+from playwright.sync_api import sync_playwright
+
+import featmatch
+
+
+def cpu_seconds(result, folder):
+    """Of writing the result without the report, and of the report alone."""
+    stages = {}
+    start = time.process_time()
+    result.write(folder, progress=lambda stage, *_: stages.setdefault(stage, time.process_time()))
+    report = stages["Writing the matches"] - stages["Writing the report"]
+    return time.process_time() - start - report, report
+
+
+def browser_seconds(path):
+    """CPU time of the page's main thread: to open, and for the slowest search and sort."""
+    with sync_playwright() as playwright:
+        page = playwright.chromium.launch(executable_path=shutil.which("chromium")).new_page()
+        page.goto(path.as_uri())
+        session = page.context.new_cdp_session(page)
+        session.send("Performance.enable", {"timeDomain": "threadTicks"})
+
+        def clock():
+            page.evaluate("new Promise((resolve) => requestAnimationFrame(resolve))")
+            metrics = session.send("Performance.getMetrics")["metrics"]
+            return next(metric["value"] for metric in metrics if metric["name"] == "ThreadTime")
+
+        def timed(action, *arguments):
+            start = clock()
+            action(*arguments)
+            return clock() - start
+
+        def reopen():
+            page.reload()
+            page.wait_for_selector("#table tbody tr")
+
+        page.wait_for_selector("#table tbody tr")
+        opening = timed(reopen)
+        search = max(timed(page.fill, "#search", q) for q in ("c", "compound 1", "301.14", ""))
+        sort = max(timed(heading.click) for heading in page.locator("#table button").all())
+    return opening, search, sort
+
+
+def main(sizes):
+    print("studies features matches | MB | run, report (CPU s) | open, search, sort (CPU s)")
+    for size in sizes:
+        n_studies, n_features = map(int, size.split(":"))
+        studies = featmatch.simulate(n_studies=n_studies, n_features=n_features).studies
+        start = time.process_time()
+        result = featmatch.match(studies)
+        matching = time.process_time() - start
+        with tempfile.TemporaryDirectory() as folder:
+            writing, report = cpu_seconds(result, folder)
+            path = Path(folder, "report.html")
+            print(
+                f"{n_studies} {n_features} {len(result.matches)} | {path.stat().st_size / 1e6:.1f} "
+                f"| {matching + writing:.1f}, {report:.2f} |",
+                ", ".join(f"{seconds:.2f}" for seconds in browser_seconds(path)),
+                flush=True,
+            )
+
+
+if __name__ == "__main__":
+    main(sys.argv[1:] or ["2:5000", "2:50000", "4:50000"])

@@ -1,0 +1,32 @@
+"""Remake docs/images/report.png: the top of the report on two simulated studies.
+
+python tests/docs/make_picture.py
+"""
+
+import shutil
+import tempfile
+from pathlib import Path
+
+from playwright.sync_api import sync_playwright
+
+import featmatch
+
+PICTURE = Path(__file__).parents[2] / "docs" / "images" / "report.png"
+WIDTH = 1240
+
+
+def main():
+    studies = featmatch.simulate(n_features=3000).studies.values()
+    result = featmatch.match(*studies, names=["cohort_a", "cohort_b"])
+    with tempfile.TemporaryDirectory() as folder, sync_playwright() as playwright:
+        result.write(folder)
+        browser = playwright.chromium.launch(executable_path=shutil.which("chromium"))
+        page = browser.new_page(viewport={"width": WIDTH, "height": 1400})
+        page.goto(Path(folder, "report.html").as_uri())
+        box = page.locator("figure").first.bounding_box()
+        height = box["y"] + box["height"] + 14
+        page.screenshot(path=PICTURE, clip={"x": 0, "y": 0, "width": WIDTH, "height": height})
+
+
+if __name__ == "__main__":
+    main()
