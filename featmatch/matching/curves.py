@@ -12,6 +12,7 @@ from featmatch.matching.side import Side
 from featmatch.solvers.pairs import Floats
 
 FEWEST_PAIRS = 3
+LIKELY = 0.5
 
 
 @dataclass(frozen=True)
@@ -51,13 +52,23 @@ class Curves:
 
 
 def fit_curves(a: Side, b: Side, coupling: Coupling, mz_shift: float) -> Curves:
-    likely = coupling.confidence > 0.5
+    likely = coupling.confidence > LIKELY
     rows, columns = coupling.index_a[likely], coupling.index_b[likely]
-    weights, mz_a = coupling.confidence[likely], a.mass[rows]
-    calibration = _fit_line(mz_a, _ppm(mz_a + mz_shift, b.mass[columns]), weights, most_knots=16)
-    drift = None
-    if "rt" in coupling.evidence:
-        drift = _fit_line(a.column("rt")[rows], b.column("rt")[columns], weights, most_knots=80)
+    times = (a.column("rt")[rows], b.column("rt")[columns]) if "rt" in coupling.evidence else None
+    masses = a.mass[rows], b.mass[columns]
+    return curves_through(masses, times, coupling.confidence[likely], mz_shift)
+
+
+def curves_through(
+    masses: tuple[Floats, Floats],
+    times: tuple[Floats, Floats] | None,
+    weights: Floats,
+    mz_shift: float,
+) -> Curves:
+    """The curves from the first to the second values of some likely pairs."""
+    mz_a, mz_b = masses
+    calibration = _fit_line(mz_a, _ppm(mz_a + mz_shift, mz_b), weights, most_knots=16)
+    drift = _fit_line(*times, weights, most_knots=80) if times else None
     if drift:
         drift = Line(drift.x, isotonic_regression(drift.y).x, drift.scale)
     return Curves(mz_shift, calibration, drift)

@@ -110,3 +110,15 @@ def test_tables_of_one_repeated_mass_and_time_cannot_be_told(planted):
     outcome = case.match()
     assert outcome.verdict == "cannot_tell"
     assert not outcome.found
+
+
+@pytest.mark.parametrize("n_isomers", [1, 5, 20])
+def test_a_lone_isomer_far_off_the_drift_curve_is_no_match(planted, n_isomers):
+    case = planted(n_features=200, n_samples=0, overlap=1, isomers=0, adducts=0)
+    moved = case.pairs[:n_isomers]
+    ids = [id_b for _, id_b in moved]
+    run = case.b.var["rt"].max()
+    case.b.var.loc[ids, "rt"] = (case.b.var.loc[ids, "rt"] + run / 2) % run
+    outcome = case.match()
+    assert not outcome.found & set(moved)
+    assert len(outcome.found) > 0.98 * (200 - n_isomers)

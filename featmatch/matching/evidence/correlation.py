@@ -9,7 +9,6 @@ from featmatch.solvers.logistic import fit_logistic
 from featmatch.solvers.pairs import Floats, Indices, Pairs
 from featmatch.solvers.sparse_gw import CrossFit, Profiles
 
-POW = 1
 N_FOLDS = 5
 # Where few pairs are coupled, the score stays near the whitened cosine.
 PRIOR_COEFFICIENTS = np.array([0.5, 5, 0, 0, 0, 0, 0, 0, 0, 0, 0])
@@ -38,7 +37,7 @@ class Correlation:
         weights = np.append(coupling[self._known], np.zeros(RANDOM_PAIRS))
         # A pair that agrees poorly is a poor yardstick for the others.
         agreement = self._cross_fit.agreement(weights * self._quality)
-        self._quality = np.clip(agreement[1, 0], 0.05, 1) ** POW
+        self._quality = np.clip(agreement[1, 0], 0.05, 1)
         self.whitened_cosines[self._known] = agreement[1, 0, :-RANDOM_PAIRS]
         features = _features(agreement, weights)
         self._coefficients = fit_logistic(

@@ -24,6 +24,8 @@ class Reading:
     """Classes x shapes: the blend to expect where there are few pairs to learn from."""
     tied: int = 1
     """So many classes, from the first, share one blend."""
+    most_unrelated: float = 1.0
+    """At most this share of the matches may be taken to look like unrelated features."""
     score: Floats | None = None
     """For a similarity: a score whose differences between rivals are log likelihood ratios."""
 

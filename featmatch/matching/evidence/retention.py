@@ -23,6 +23,10 @@ PSEUDO_COUNTS = np.array(
 )
 EARLIEST, LATEST, CELLS_PER_RUN = -1, 2, 200
 SMALLEST_RISE = 3.0
+# The data cannot tell a match far off the curve from an isomer, so it is taken for an isomer.
+MOST_STRAYS = 0.001
+# Compounds may leave the curve together, but by no more than about this share of the run.
+FURTHEST_BRANCH = 0.15
 
 
 class Retention:
@@ -61,11 +65,12 @@ class Retention:
         densities: list[np.ndarray] = [
             residual_densities(residual, scale),
             bell(residual.astype(np.float32), np.sqrt(GAPS**2 + scale**2, dtype=np.float32)),
-            local_density(self._along, residual, scale, weights),
+            local_density(self._along, residual, scale, weights)
+            * (abs(residual) < FURTHEST_BRANCH),
         ]
         ratios = np.vstack(densities, dtype=np.float32)
         ratios *= (_density(self._along, weights) / self._by_chance).astype(np.float32)
-        return Reading(full_ratios(ratios, self.known), PSEUDO_COUNTS)
+        return Reading(full_ratios(ratios, self.known), PSEUDO_COUNTS, most_unrelated=MOST_STRAYS)
 
 
 def _rise(x: Floats, y: Floats, weights: Floats) -> float:

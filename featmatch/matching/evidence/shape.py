@@ -12,7 +12,8 @@ from featmatch.solvers.scores import standard_scores
 PSEUDO_PAIRS = 10
 FREEDOM = 6
 CELLS_PER_SLICE = 250_000
-SH = 1
+# Isomers have similar shapes, so between rivals the score means less than it says.
+SHARPNESS = 0.5
 
 
 class Shape:
@@ -31,7 +32,7 @@ class Shape:
         score = _log_density(centred, covariance)
         for side in (slice(len(centred) // 2), slice(len(centred) // 2, None)):
             score -= _log_density(centred[side], covariance[side, side])
-        return read_similarity(score, coupling, self._known, sharpness=SH)
+        return read_similarity(score, coupling, self._known, SHARPNESS)
 
 
 def _traits(side: Side) -> Floats:

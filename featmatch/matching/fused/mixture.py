@@ -24,6 +24,7 @@ class Blend:
 
     def read(self, reading: Reading) -> None:
         self.reading = reading
+        self._weights[MATCHES, -1] = np.minimum(self._weights[MATCHES, -1], reading.most_unrelated)
         self.likelihoods: NDArray[np.float32] = self._weights @ reading.ratios
 
     def learn(self, memberships: NDArray[np.float32]) -> None:

@@ -14,6 +14,8 @@ from featmatch.solvers.smoothing import Positions
 PRESENCE_WIDTHS = np.array([0.5, 0.5, 5])
 STRENGTH_KNOTS = np.array([-1.5, -0.5, 0.5, 1.5])
 PSEUDO_PAIRS = 20
+# However well two lists overlap, a pair of one mass may still be two isomers, one in each list.
+HIGHEST_ODDS = 200
 
 
 class Presence:
@@ -59,12 +61,13 @@ class Overlap:
             rows[pairs.rows] + columns[pairs.columns] - 2 * coupling, 1
         )
         self.by_strength = np.log(self._density(coupling) / self._density(beaten))
-        self.log_odds = (
+        log_odds = (
             self.base_odds
             + self.by_strength
             - self._presence[0].log_absence(rows)[self._all.rows]
             - self._presence[1].log_absence(columns)[self._all.columns]
         )
+        self.log_odds = np.minimum(log_odds, np.log(HIGHEST_ODDS))
 
     def _density(self, weights: Floats) -> Floats:
         """How common each pair's strength is under these weights, relative to all candidates."""

@@ -74,8 +74,8 @@ def _refusal(tally: Tally, window: Window) -> tuple[VerdictCode, str]:
     if tally.found == 0:
         return "unrelated", f"No two features of one polarity are within {window}."
     counts = (
-        f"{tally.found:.0f} features have a partner in the other study within {window}, where "
-        f"isomers and chance alone would give about {tally.expected:.0f}."
+        f"Features with a partner in the other study within {window}: {tally.found:,.0f}, where "
+        f"isomers and chance alone would give about {tally.expected:,.0f}."
     )
     if tally.beats_decoys or tally.by_decoys > 0.8 * tally.features:
         return "cannot_tell", f"{counts} Known pairs (--anchors FILE) would help."
