@@ -3,10 +3,11 @@
 import numpy as np
 
 from featmatch.matching.fused.candidates import Candidates
-from featmatch.matching.fused.chance import Tally, tally_look_alikes
+from featmatch.matching.fused.chance import LookAlikes
 from featmatch.matching.fused.model import Model
 from featmatch.matching.fused.overlap import Overlap
 from featmatch.matching.fused.sources import build_sources, describe_use, kind_of
+from featmatch.matching.fused.tally import Tally
 from featmatch.matching.masses.search import MassDifferences
 from featmatch.matching.masses.window import Window
 from featmatch.matching.outcome import Coupling, KnownPairs, VerdictCode
@@ -42,7 +43,7 @@ class FusedRoute:
         model.anchor(anchored, forced)
         confidence, decoy_confidence = model.fit(progress), model.decoy_confidences()
 
-        refusal, tally = None, tally_look_alikes(self._a, self._b, window, model)
+        refusal, tally = None, LookAlikes(self._a, self._b, window).tally(model)
         anchors_held = confidence[anchored].sum()
         is_vouched_for = anchors_held >= max(FEWEST_TO_VOUCH, SHARE_TO_VOUCH * confidence.sum())
         if not (tally.beats_chance or is_vouched_for):

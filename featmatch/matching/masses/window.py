@@ -48,6 +48,14 @@ class Window:
     def count(self, mz_a: Floats, mz_b: Floats) -> int:
         return int(self._ranges(mz_a, mz_b)[1].sum())
 
+    def n_partnered(self, mz_a: Floats, mz_b: Floats) -> tuple[int, int]:
+        """How many masses of each list are in some pair, without listing the pairs."""
+        starts, counts = self._ranges(mz_a, mz_b)
+        opened, closed = (
+            np.bincount(k, minlength=len(mz_b) + 1) for k in (starts, starts + counts)
+        )
+        return int(np.count_nonzero(counts)), int(np.count_nonzero(np.cumsum(opened - closed)))
+
     def pairs(self, mz_a: Floats, mz_b: Floats) -> Pairs:
         """Every pair in the window. `mz_b` is sorted, and NaN pairs with nothing."""
         starts, counts = self._ranges(mz_a, mz_b)
