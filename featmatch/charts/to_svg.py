@@ -11,7 +11,7 @@ from featmatch.charts.chart import Axis, Band, Bars, Chart, Floats, Layer, Line,
 
 _WIDTH, _HEIGHT = 400, 270
 _TOP, _RIGHT, _BOTTOM = 6, 12, 40
-_CHARACTER_WIDTH, _ROW_HEIGHT = 6.6, 16
+_CHARACTER_WIDTH, _ROW_HEIGHT = 6.8, 16
 # Shapes are drawn on a grid finer than the pixels, so that whole numbers suffice.
 _FINE = 4
 

@@ -15,7 +15,10 @@ def explain(
         str, typer.Argument(metavar="FEATURE", help="Its id, its name, or its id in merged.csv.")
     ],
 ) -> None:
-    """Show one feature's candidates, the evidence for each, and why it is matched or not."""
+    """Say why one feature is matched, or is not.
+
+    Lists its candidates in each other study, with what each kind of evidence says for or against.
+    """
     from featmatch.result import load
 
     say(load(folder).explain(study, feature).text)

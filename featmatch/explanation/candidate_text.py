@@ -1,13 +1,23 @@
 """A candidate and its evidence, as lines of text."""
 
 from collections.abc import Iterator
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import pandas as pd
 
 from featmatch.explanation.comparison import Comparison
 from featmatch.wording import EVIDENCE_LABELS, confidence_text, odds_text
 
+if TYPE_CHECKING:
+    from featmatch.result import MatchResult
+
+_FACTS = {
+    "mz": "m/z {:.4f}",
+    "neutral_mass": "neutral mass {:.4f}",
+    "rt": "RT {:.2f} min",
+    "name": "{}",
+    "adduct": "{}",
+}
 _COMPARED = {
     "level": "how high and how variable",
     "correlation": "with the other matched features",
@@ -16,14 +26,10 @@ _COMPARED = {
 }
 
 
-def feature_text(id_: str, mz: float, rt: float, name: Any) -> str:
-    """A feature with what is known of it.
-
-    >>> feature_text("F1", 195.08765, float("nan"), "caffeine")
-    'F1 (m/z 195.0876, caffeine)'
-    """
-    parts = (mz, f"m/z {mz:.4f}"), (rt, f"RT {rt:.2f} min"), (name, str(name))
-    known = ", ".join(text for value, text in parts if pd.notna(value))
+def feature_text(result: "MatchResult", study: str, id_: str) -> str:
+    """A feature's id, with what is known of it."""
+    facts = result.studies[study].var.loc[id_].dropna()
+    known = ", ".join(form.format(facts[key]) for key, form in _FACTS.items() if key in facts)
     return f"{id_} ({known})" if known else id_
 
 
@@ -35,12 +41,12 @@ def candidate_lines(comparison: Comparison, candidate: Any) -> Iterator[str]:
         status += ", accepted"
     elif candidate.rival_accepted:
         status += f", matched to {candidate.rival_id} instead"
-    yield f"{feature_text(candidate.id, candidate.mz, candidate.rt, candidate.name)}: {status}"
+    yield f"{feature_text(comparison.result, comparison.other, candidate.id)}: {status}"
     for kind, label in EVIDENCE_LABELS.items():
         ratio = getattr(candidate, f"evidence_{kind}")
         if pd.notna(ratio) and not (kind == "anchors" and ratio == 0):
             detail = _detail(comparison, candidate, kind, ratio)
-            yield f"  {label:<16}{odds_text(ratio):<16} {detail}".rstrip()
+            yield f"  {label:<16}{odds_text(ratio):<15}  {detail}".rstrip()
 
 
 def _detail(comparison: Comparison, candidate: Any, kind: str, ratio: float) -> str:

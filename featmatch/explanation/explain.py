@@ -24,6 +24,10 @@ _KEY = (
     "Odds say how much likelier an observation is for a match than for a chance candidate. The "
     "confidence also weighs the rivals, and the share of all candidates that are matches."
 )
+_BLIND_KEY = (
+    "Without m/z the odds run high. Go by the confidence, which comes from how often the pair "
+    "recurs when the samples are resampled."
+)
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -82,7 +86,8 @@ def explain(result: "MatchResult", study: str, feature: str) -> Explanation:
         lines += ["", *_wrapped(f"In {other}: {conclusions[other]}"), *details]
     found = [table for table in tables if len(table)]
     if found:
-        lines += ["", *_wrapped(_KEY)]
+        is_blind = all(pair["route"] == "blind" for pair in result.run["pairs"])
+        lines += ["", *_wrapped(_BLIND_KEY if is_blind else _KEY)]
     as_objects = [table.astype(object) for table in found or tables[:1]]
     candidates = pd.concat(as_objects, ignore_index=True).infer_objects()
     return Explanation(study, feature, conclusions, candidates, "\n".join(lines))
@@ -92,7 +97,7 @@ def _heading(
     result: "MatchResult", study: str, feature: str, row: int, partners: dict[str, str]
 ) -> Iterator[str]:
     own, merged = result.studies[study].var.loc[feature], result.consensus.iloc[row]
-    yield f"{study}: {feature_text(feature, own['mz'], own['rt'], own['name'])}"
+    yield f"{study}: {feature_text(result, study, feature)}"
     company = joined(f"{id_} of {other}" for other, id_ in partners.items())
     text = f"Merged row {merged.name}, {f'with {company}' if company else 'alone'}."
     if pd.notna(merged["name"]) and merged["name"] != own["name"]:

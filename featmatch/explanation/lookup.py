@@ -15,7 +15,7 @@ _MOST_OFFERED = 8
 
 
 def find_study(run: Mapping[str, Any], given: str) -> str:
-    """The study of that name or, failing that, of that file name or that name in another case."""
+    """The study of that name or, failing that, the only one of that file, folder or spelling."""
     names = [study["name"] for study in run["studies"]]
     if given in names:
         return given
@@ -23,7 +23,7 @@ def find_study(run: Mapping[str, Any], given: str) -> str:
         study["name"]
         for study in run["studies"]
         if study["name"].casefold() == given.casefold()
-        or (study["path"] and Path(study["path"]).name == Path(given).name)
+        or (study["path"] and Path(given).name in Path(study["path"]).parts[-2:])
     ]
     if len(similar) != 1:
         raise InputError(f"There is no study {given!r}; there are {', '.join(names)}.")

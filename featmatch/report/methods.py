@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from statistics import median
 from typing import Any
 
 from featmatch.wording import counted, joined
@@ -73,8 +74,6 @@ def _matching(run: Record) -> Iterator[str]:
         yield f"Candidate pairs had to agree in {mass} within {width}."
     if shifts := [f"{da:+g} Da in {name}" for name, da in settings["mz_shift"].items() if da]:
         yield f"A mass shift of {joined(shifts)} was allowed for."
-    if n_blind := sum(pair["route"] == "blind" for pair in pairs):
-        yield f"No m/z values were used{_in_some(n_blind, pairs)}."
     used = Counter(kind for pair in pairs for kind, use in pair["evidence"].items() if use["used"])
     if used:
         kinds = [
@@ -83,6 +82,11 @@ def _matching(run: Record) -> Iterator[str]:
         yield (
             "Each candidate's confidence, its estimated probability of being the same ion, came "
             f"from a partial one-to-one coupling of the features that weighed {joined(kinds)}."
+        )
+    if n_blind := sum(pair["route"] == "blind" for pair in pairs):
+        yield (
+            f"No m/z values were used{_in_some(n_blind, pairs)}; the confidence then reflects how "
+            "often a pair recurred when the samples were resampled."
         )
     if used["anchors"] and (sources := _sources_of_anchors(run)):
         yield f"The known pairs were {joined(sources)}."
@@ -113,6 +117,12 @@ def _outcome(run: Record, outcome: Record) -> Iterator[str]:
         f"This gave {counted(outcome['n_matches'], 'match', 'matches')}, with {expected:,.1f} "
         "expected to be false."
     )
+    scatters = [
+        _scatter(run["pairs"], "mz_calibration", "ppm around the m/z calibration"),
+        _scatter(run["pairs"], "rt_drift", "min around the drift curve"),
+    ]
+    if any(scatters):
+        yield f"Their median robust standard deviation was {joined(filter(None, scatters))}."
     settings = run["settings"]
     kept = "all" if settings["join"] == "outer" else "those in every study"
     if (settings["min_studies"] or 1) > 1:
@@ -124,6 +134,11 @@ def _outcome(run: Record, outcome: Record) -> Iterator[str]:
     )
     if n_names := outcome["n_names_transferred"]:
         yield f"Matches gave a putative name to {counted(n_names, 'feature')}."
+
+
+def _scatter(pairs: Sequence[Record], curve: str, unit: str) -> str | None:
+    scales = [scale for pair in pairs if pair[curve] for scale in pair[curve]["scale"]]
+    return f"{float(f'{median(scales):.2g}'):g} {unit}" if scales else None
 
 
 def _in_some(count: int, pairs: Sequence[Record]) -> str:
