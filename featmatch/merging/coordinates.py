@@ -11,6 +11,7 @@ from featmatch.matching.outcome import PairMatch
 from featmatch.merging.sources import merged_from
 
 Pairs = Mapping[tuple[str, str], PairMatch]
+Summaries = Mapping[tuple[str, str], Mapping[str, Any]]
 Floats = NDArray[np.float64]
 _Step = tuple[Mapping[str, Any], bool]
 """A learnt curve, and whether it is followed from its first study to its second."""
@@ -28,7 +29,7 @@ def choose_scale_study(studies: Mapping[str, AnnData], reference: str | None) ->
     return max(sorted(studies), key=merit)
 
 
-def common_rt(studies: Mapping[str, AnnData], pairs: Pairs, target: str) -> dict[str, Floats]:
+def common_rt(studies: Mapping[str, AnnData], pairs: Summaries, target: str) -> dict[str, Floats]:
     """Retention times on the target's gradient; NaN for a study that no drift curve leads from."""
     times = {name: np.full(study.n_vars, np.nan) for name, study in studies.items()}
     for name, route in _routes(pairs, target, "rt_drift").items():
@@ -41,7 +42,7 @@ def common_rt(studies: Mapping[str, AnnData], pairs: Pairs, target: str) -> dict
 
 
 def common_mz(
-    studies: Mapping[str, AnnData], pairs: Pairs, target: str, shifts: Mapping[str, float]
+    studies: Mapping[str, AnnData], pairs: Summaries, target: str, shifts: Mapping[str, float]
 ) -> dict[str, Floats]:
     """m/z on the target's calibration, as far as that was learnt, and without the given shifts."""
     routes = _routes(pairs, target, "mz_calibration")
@@ -58,13 +59,13 @@ def common_mz(
     return masses
 
 
-def _routes(pairs: Pairs, target: str, kind: str) -> dict[str, list[_Step]]:
+def _routes(pairs: Summaries, target: str, kind: str) -> dict[str, list[_Step]]:
     """The shortest chain of curves from each study to the target."""
     routes: dict[str, list[_Step]] = {target: []}
     steps = [
-        (start, end, (pair.summary[kind], start == a))
-        for (a, b), pair in pairs.items()
-        if pair.summary[kind] and pair.summary["n_matches"]
+        (start, end, (summary[kind], start == a))
+        for (a, b), summary in pairs.items()
+        if summary[kind] and summary["n_matches"]
         for start, end in ((a, b), (b, a))
     ]
     steps.sort(key=lambda step: step[:2])

@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 from featmatch.matching.outcome import PairMatch
 from featmatch.merging.coordinates import Pairs
 from featmatch.merging.members import Numbering
+from featmatch.merging.orientation import in_name_order
 from featmatch.merging.sources import Source
 
 # A feature is "as high" in the blanks unless the samples' mean is at least this many times theirs.
@@ -26,7 +27,7 @@ def split_peaks(
     """Pairs of consensus rows that are one peak in one study and two in another."""
     numbering, row = Numbering(studies), members["row"].to_numpy()
     found = [np.empty((0, 2), dtype=np.intp)]
-    for (a, b), pair in pairs.items():
+    for (a, b), pair in in_name_order(pairs):
         near = _nearby(pair)
         in_a, in_b = numbering.of(a, near["id_a"]), numbering.of(b, near["id_b"])
         for study, whole, part in ((a, in_a, in_b), (b, in_b, in_a)):

@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 
 from featmatch.merging.coordinates import Pairs, common_mz, common_rt
 from featmatch.merging.grouping import Links, group_features
+from featmatch.merging.orientation import in_name_order
 from featmatch.merging.sources import merged_from
 
 ID_PREFIX = "FM"
@@ -57,7 +58,9 @@ def build_members(
         np.array(apart, dtype=np.intp).reshape(-1, 2),
     )
 
-    mz, rt = common_mz(studies, pairs, scale_study, shifts), common_rt(studies, pairs, scale_study)
+    curves = {key: pair.summary for key, pair in in_name_order(pairs)}
+    mz = common_mz(studies, curves, scale_study, shifts)
+    rt = common_rt(studies, curves, scale_study)
     members = pd.DataFrame(
         {
             "study": np.array(names, dtype=object)[study],

@@ -70,7 +70,7 @@ def test_a_shift_belongs_to_a_study(study, planted):
     def shifts(**options):
         return [pair["mz_shift"] for pair in planted(studies, **options).run["pairs"]]
 
-    assert shifts(mz_shift={"b": 2}) == [2, None, -2]
+    assert shifts(mz_shift={"b": 2}) == [2, 0, -2]
     assert shifts(mz_shift=2, reference="b") == [-2, 2]
     with pytest.raises(featmatch.InputError, match="STUDY=2"):
         shifts(mz_shift=2)
