@@ -25,7 +25,12 @@ def merged_from(study: AnnData) -> list[str]:
     if "n_studies" not in columns or (study.n_obs and not {"study", "sample"} <= set(study.obs)):
         return []
     following = columns[columns.index("n_studies") + 1 :]
-    return [column[3:] for column in takewhile(lambda c: c.startswith("id_"), following)]
+    in_place = set(takewhile(lambda column: column.startswith("id_"), following))
+    return [
+        column[3:]
+        for column in columns
+        if column in in_place or (column.startswith("id_") and f"mz_{column[3:]}" in columns)
+    ]
 
 
 @dataclass(frozen=True)

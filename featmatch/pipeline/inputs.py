@@ -20,6 +20,7 @@ from featmatch.merging.sources import merged_from, sources_of
 from featmatch.pipeline.naming import unused_name
 from featmatch.progress import Progress
 from featmatch.readers import ReadOptions, read, read_annotations, with_sample_metadata
+from featmatch.readers.producers import MERGED
 from featmatch.settings import PreprocessSettings
 
 
@@ -66,6 +67,11 @@ def read_inputs(inputs: Sequence[Input], progress: Progress) -> None:
         if merged_from(given.study):
             _require_intact(given)
             _note_missing_metadata(given)
+        elif given.study.uns["featmatch"]["reading"].get("format") == MERGED.name:
+            given.warnings.append(
+                f"{label_of(given.source, given.name)} has lost the columns n_studies or "
+                "id_<study> of a merged table, so it counts as one study and gets new ids."
+            )
     _keep_names_apart(inputs)
     for given in inputs:
         for sheet in given.sample_sheets:

@@ -7,12 +7,14 @@ from itertools import pairwise
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
 
 from featmatch.errors import InputError
 from featmatch.readers.adducts import adduct_polarity, ion_mz
 from featmatch.readers.headers import header_key
 from featmatch.readers.listed_cells import items
-from featmatch.readers.notation import find_notation, looks_numeric, parse_numbers
+from featmatch.readers.notation import MISSING_WORDS, find_notation, looks_numeric, parse_numbers
 from featmatch.readers.table import Column, Table, text_column
 from featmatch.study import sample_type_from_label
 
@@ -27,14 +29,52 @@ def merged(table: Table) -> Table:
             return column
         return replace(column, sample=column.header, facts={"study": study, "sample": sample})
 
-    return table.with_columns([marked(column) for column in table.columns])
+    columns = [marked(column) for column in table.columns]
+    if not any(column.sample for column in columns):
+        _refuse_renamed_samples(table)
+    return _without_fillers(table.with_columns(columns))
+
+
+def _refuse_renamed_samples(table: Table) -> None:
+    last = max((at for at, key in enumerate(table.keys) if key.startswith("rt")), default=0)
+    notation = find_notation(table)
+    numeric = [c for c in table.columns[last + 1 :] if parse_numbers(c, notation).count]
+    if len(numeric) > 1:
+        raise InputError(
+            f"{table.source} is a merged table, but its headers were changed: "
+            f"{numeric[-1].header!r} is not of the form study:sample. Give the file as featmatch "
+            "wrote it. In R, read it with check.names = FALSE."
+        )
+
+
+def _without_fillers(table: Table) -> Table:
+    """Empty the cells that another program filled on saving, as R does with NA.
+
+    The same word in a column of numbers shows that it is no name or id.
+    """
+    probes = (table.find(key) for key in ("nameconfidence", "masserrorppm"))
+    found = {cell for c in probes if c and c.is_text for cell in c.cells.unique().to_pylist()}
+    fillers = [
+        cell.strip() for cell in found if cell and cell.strip().lower() in {"", *MISSING_WORDS}
+    ]
+    if not fillers:
+        return table
+
+    def emptied(column: Column) -> Column:
+        cells = column.trimmed()
+        is_filler = pc.is_in(cells, pa.array(fillers))
+        return replace(column, cells=pc.if_else(is_filler, pa.scalar(None, pa.string()), cells))
+
+    return table.with_columns(
+        [emptied(c) if c.is_text and not c.sample else c for c in table.columns]
+    )
 
 
 def annotated(table: Table) -> Table:
     """Every column after `consensus_id` is a sample."""
     first = table.keys.index("consensusid") + 1
     samples = [replace(column, sample=column.header) for column in table.columns[first:]]
-    return table.with_columns(table.columns[:first] + samples)
+    return _without_fillers(table.with_columns(table.columns[:first] + samples))
 
 
 def xcms(table: Table) -> Table:

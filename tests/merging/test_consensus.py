@@ -130,7 +130,7 @@ def test_simulated_groups_are_right_in_any_order(three):
     result = featmatch.match(three.studies)
     turned = featmatch.match(dict(reversed(three.studies.items())))
     columns = ["id_a", "id_b", "id_c"]
-    pd.testing.assert_frame_equal(result.consensus[columns], turned.consensus[columns])
+    pd.testing.assert_frame_equal(result.consensus, turned.consensus, check_like=True, rtol=1e-4)
     for pair in map(list, combinations(columns, 2)):
         found, true = (
             set(table[pair].dropna().itertuples(index=False))
@@ -179,6 +179,21 @@ def test_a_merged_input_without_its_sample_table_is_warned_of(study, planted, tm
     assert planted(inputs).run["warnings"] == []
     (tmp_path / "merged_samples.csv").unlink()
     assert "without its sample table" in planted(inputs).run["warnings"][0]
+
+
+def test_a_merged_file_saved_again_gives_the_same_result(study, planted, tmp_path):
+    a = study(name=["alanine", None, None])
+    planted({"a": a, "b": study(2, id=["f0", "own"])}).write(tmp_path, report=False)
+    inputs = {"merged": tmp_path / "merged.csv", "c": study(id=["FM000001", "FM000002", "new"])}
+    expected, table = planted(inputs).consensus, pd.read_csv(inputs["merged"])
+    moved = table[["id", "id_b", *table.columns.drop(["id", "id_b"])]]
+    for edited, filler in ((table, "NA"), (moved, "")):
+        edited.to_csv(inputs["merged"], index=False, na_rep=filler)
+        pd.testing.assert_frame_equal(planted(inputs).consensus, expected, check_like=True)
+
+    table.rename(columns=lambda header: header.replace(":", ".")).to_csv(inputs["merged"])
+    with pytest.raises(featmatch.InputError, match="study:sample"):
+        planted(inputs)
 
 
 def test_an_imputed_merged_input_is_refused_rather_than_thinned(study, planted):
