@@ -30,14 +30,18 @@ def split_peaks(
     for (a, b), pair in in_name_order(pairs):
         near = _nearby(pair)
         in_a, in_b = numbering.of(a, near["id_a"]), numbering.of(b, near["id_b"])
-        for study, whole, part in ((a, in_a, in_b), (b, in_b, in_a)):
-            has_study = np.zeros(len(row), dtype=bool)
-            has_study[row[numbering.span(study)]] = True
-            # A peak that has, or could have, a partner of its own is no part of another.
-            is_free = (row[part] == row[whole]) | ~has_study[row[part]]
+        is_in_both = np.zeros(len(row), dtype=bool)
+        is_in_both[np.intersect1d(row[numbering.span(a)], row[numbering.span(b)])] = True
+        for whole, part in ((in_a, in_b), (in_b, in_a)):
+            # A peak with a partner of its own is no part of another.
+            is_free = (row[part] == row[whole]) | ~is_in_both[row[part]]
             whole, part = whole[is_free], part[is_free]
-            is_alone = np.bincount(part)[part] == 1
-            whole, part = whole[is_alone], part[is_alone]
+            # Any other goes with the nearest, unless a further one is free to be its partner.
+            nearest = np.unique(part, return_index=True)[1]
+            is_open = ~is_in_both[row[whole]]
+            n_open = np.bincount(part, is_open)[part]
+            belongs = nearest[n_open[nearest] == is_open[nearest]]
+            whole, part = whole[belongs], part[belongs]
             is_split = (np.bincount(whole)[whole] > 1) & (row[part] != row[whole])
             found.append(np.column_stack([row[whole[is_split]], row[part[is_split]]]))
     both_ways = np.concatenate(found)
@@ -45,7 +49,7 @@ def split_peaks(
 
 
 def _nearby(pair: PairMatch) -> pd.DataFrame:
-    """The candidates that lie where a match would, in m/z and in retention time."""
+    """The candidates that lie where a match would, in m/z and in retention time; nearest first."""
     table, calibration = pair.candidates, pair.summary["mz_calibration"]
     drift = pair.summary["rt_drift"]
     if not (calibration and drift and pair.summary["n_matches"]):
@@ -56,7 +60,9 @@ def _nearby(pair: PairMatch) -> pd.DataFrame:
     is_near = (table["mz_residual_ppm"].abs() <= _NEARBY_SCALES * mz_scale) & (
         table["rt_residual"].abs() <= rt_window
     )
-    return table.loc[is_near | table["accepted"], ["id_a", "id_b"]]
+    distance = np.hypot(table["mz_residual_ppm"] / mz_scale, table["rt_residual"] / rt_scale)
+    near = table.assign(distance=distance)[is_near | table["accepted"]]
+    return near.sort_values(["distance", "id_a", "id_b"])[["id_a", "id_b"]]
 
 
 def high_in_blanks(source: Source) -> NDArray[np.bool_]:
