@@ -93,14 +93,14 @@ def _verdict(
     count, overlap = summary["n_matches"], summary["estimated_overlap"]
     if coupling.refusal:
         code, reason = coupling.refusal
-        opening = {"unrelated": "The studies look unrelated. "}.get(code, "")
+        opening = "The studies look unrelated. " if code == "unrelated" else "Cannot tell. "
         kept = f" Only {count:,} pairs known beforehand were accepted." if count else ""
         return {"code": code, "text": opening + reason + kept}
     if count == 0:
         return {
             "code": "cannot_tell",
-            "text": f"The studies share about {overlap:,.0f} features, but no pair reaches a "
-            f"confidence of {settings.min_confidence:g} at a false discovery rate of "
+            "text": f"Cannot tell. The studies share about {overlap:,.0f} features, but no pair "
+            f"reaches a confidence of {settings.min_confidence:g} at a false discovery rate of "
             f"{settings.fdr:g}. Known pairs (--anchors FILE) would help.",
         }
     return {
@@ -119,7 +119,9 @@ def _warnings(a: Side, b: Side, summary: dict[str, Any], coupling: Coupling) -> 
         warnings.append(f"The data bear out only {kept:,} of the {given:,} known pairs.")
     for side in (a, b):
         if coupling.mz_window and (without := int(np.isnan(side.mass).sum())):
-            warnings.append(f"{without:,} features of {side.name} have no m/z and cannot match.")
+            warnings.append(
+                f"Features of {side.name} that cannot match for lack of an m/z: {without:,}."
+            )
     return warnings
 
 

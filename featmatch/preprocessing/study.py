@@ -152,5 +152,5 @@ def _notes(kinds: pd.Series, used: NDArray[np.intp], unusable: int) -> list[str]
     if not (kinds.iloc[used] == "sample").any():
         notes.append("There are no real samples, so the control injections were used.")
     if unusable:
-        notes.append(f"{unusable:,} features are too constant or too sparse to correlate.")
+        notes.append(f"Features too constant or too sparse to correlate: {unusable:,}.")
     return notes

@@ -73,7 +73,7 @@ def test_features_without_a_mass_are_left_and_counted(planted):
     outcome = case.match()
     assert not outcome.candidates["id_a"].isin(blank).any()
     assert outcome.recall > 0.88
-    assert "20 features of a have no m/z" in outcome.summary["warnings"][0]
+    assert "for lack of an m/z: 20" in outcome.summary["warnings"][0]
 
 
 def test_polarities_never_cross(planted):
@@ -88,6 +88,15 @@ def test_polarities_never_cross(planted):
     outcome = case.match()
     assert outcome.recall > 0.9
     assert all(outcome.confidence(*case.pairs[k]) == 0 for k in crossed)
+
+
+def test_a_shift_of_two_protons_pairs_negative_ions_with_positive(planted):
+    case = planted()
+    case.a.var["polarity"] = np.where(np.arange(400) < 100, "positive", "negative")
+    case.b.var = case.b.var.assign(polarity="positive", mz=case.b.var["mz"] + 2 * PROTON)
+    matched = case.match(mz_shift=2 * PROTON).matches["id_a"]
+    assert len(matched) > 180
+    assert set(case.a.var.loc[matched, "polarity"]) == {"negative"}
 
 
 def test_limits_are_refused(planted, monkeypatch):

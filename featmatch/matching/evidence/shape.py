@@ -9,15 +9,15 @@ from featmatch.matching.side import Side
 from featmatch.solvers.pairs import Floats, Pairs
 from featmatch.solvers.scores import standard_scores
 
-PSEUDO_PAIRS = 10
-FREEDOM = 6
+N_TRAITS, LEVEL, SPREAD = 5, 0, 1
+PSEUDO_PAIRS = 30
 CELLS_PER_SLICE = 250_000
 # Isomers have similar shapes, so between rivals the score means less than it says.
-SHARPNESS = 0.5
+SHARPNESS = 0.25
 
 
 class Shape:
-    """Scores a pair by how much likelier its traits are jointly than each side's on their own."""
+    """Scores what all the traits say together, beyond what level and spread say by themselves."""
 
     def __init__(self, a: Side, b: Side, pairs: Pairs, known: NDArray[np.bool_]) -> None:
         self._known = known
@@ -29,36 +29,34 @@ class Shape:
         centred = self._traits - (self._traits @ weights / weights.sum())[:, None]
         covariance = (centred * weights) @ centred.T + PSEUDO_PAIRS * np.eye(len(centred))
         covariance /= weights.sum() + PSEUDO_PAIRS
-        score = _log_density(centred, covariance)
-        for side in (slice(len(centred) // 2), slice(len(centred) // 2, None)):
-            score -= _log_density(centred[side], covariance[side, side])
+
+        def log_density(rows: slice) -> Floats:
+            """Gaussian, up to a constant, so that an outlying level cancels between the terms."""
+            precision = np.linalg.inv(covariance[rows, rows])
+            return -np.einsum("ij,ij->j", precision @ centred[rows], centred[rows]) / 2
+
+        # Each term is the two sides' joint density against the product of their own.
+        score = (
+            log_density(np.s_[:]) - log_density(np.s_[:N_TRAITS]) - log_density(np.s_[N_TRAITS:])
+        )
+        for a, b in ((LEVEL, LEVEL + N_TRAITS), (SPREAD, SPREAD + N_TRAITS)):
+            alone = log_density(np.s_[a : a + 1]) + log_density(np.s_[b : b + 1])
+            score -= log_density(np.s_[a::N_TRAITS]) - alone
         return read_similarity(score, coupling, self._known, SHARPNESS)
 
 
 def _traits(side: Side) -> Floats:
-    """What is left of the traits after level and spread, which count as evidence by themselves."""
     profiles = np.asarray(side.study.X).T
-    skewness, kurtosis = (
-        np.hstack(
-            [
-                np.array([np.vecdot(squares := part * part, part), np.vecdot(squares, squares)])
-                for part in np.array_split(profiles, profiles.size // CELLS_PER_SLICE + 1)
-            ]
-        )[:, side.order]
-        / profiles.shape[1]
+    sums = [
+        [np.vecdot(squares := part * part, part), np.vecdot(squares, squares)]
+        for part in np.array_split(profiles, profiles.size // CELLS_PER_SLICE + 1)
+    ]
+    skewness, kurtosis = np.hstack(sums)[:, side.order] / profiles.shape[1]
+    traits = (
+        side.column("level"),
+        np.log(side.column("spread")),
+        np.arcsin(np.sqrt(side.column("missing_fraction"))),
+        np.arcsinh(skewness),
+        np.log(kurtosis + 0.1),
     )
-    patchiness = np.arcsin(np.sqrt(side.column("missing_fraction")))
-    traits, counted = (
-        np.array([standard_scores(values) for values in group]).T
-        for group in (
-            (patchiness, np.arcsinh(skewness), np.log(kurtosis + 0.1)),
-            (side.column("level"), np.log(side.column("spread"))),
-        )
-    )
-    return (traits - counted @ np.linalg.lstsq(counted, traits)[0]).T
-
-
-def _log_density(centred: Floats, covariance: Floats) -> Floats:
-    """Student's, up to a constant."""
-    distance = (np.linalg.inv(covariance) @ centred * centred).sum(axis=0)
-    return -(FREEDOM + len(centred)) / 2 * np.log1p(distance / (FREEDOM - 2))
+    return np.array([standard_scores(values) for values in traits])

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from featmatch.matching.masses.shift import PROTON
 from featmatch.matching.masses.window import Window
 from featmatch.matching.side import Side
 from featmatch.solvers.pairs import Floats, Indices, Pairs
@@ -44,8 +45,11 @@ class Candidates:
 
 
 def _of_one_polarity(a: Side, b: Side, pairs: Pairs, shift: float) -> Pairs:
-    """Whole studies of opposite polarity may meet, but only by neutral mass or a given shift."""
+    """Opposite polarities meet only by a given shift, or as whole studies of neutral masses."""
     sign_a, sign_b = a.polarity(), b.polarity()
+    if abs(abs(shift) - 2 * PROTON) < 0.01:
+        # [M-H]- meets [M+H]+, so the heavier ion must not be negative nor the lighter positive.
+        return pairs[(shift * sign_a[pairs.rows] <= 0) & (shift * sign_b[pairs.columns] >= 0)]
     is_mixed = any(sign.min() < 0 < sign.max() for sign in (sign_a, sign_b))
     if is_mixed or not (shift or a.has_neutral_masses):
         return pairs[sign_a[pairs.rows] * sign_b[pairs.columns] >= 0]

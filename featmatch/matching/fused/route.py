@@ -62,7 +62,7 @@ class FusedRoute:
             pairs.columns,
             confidence,
             evidence,
-            describe_use(tried, set(evidence), self._settings),
+            describe_use(tried, set(evidence), len(pairs), self._settings),
             model.rounds,
             model.converged,
             refusal,

@@ -18,6 +18,7 @@ from featmatch.settings import EVIDENCE_KINDS, MatchSettings
 from featmatch.solvers.pairs import Floats
 from featmatch.solvers.scores import standard_scores
 
+FEWEST_PAIRS = 3
 FEWEST_SAMPLES = 5
 MOST_SHARED_SAMPLES = 300
 FEWEST_PAIRS_TO_CORRELATE = 10
@@ -61,7 +62,7 @@ def kind_of(source_name: str) -> str:
 def build_sources(
     a: Side, b: Side, candidates: Candidates, settings: MatchSettings
 ) -> dict[str, Source]:
-    if len(candidates.real) < 3:
+    if len(candidates.real) < FEWEST_PAIRS:
         return {}
     pairs = candidates.with_decoys()
 
@@ -108,11 +109,13 @@ def shared_sample_names(a: Side, b: Side) -> pd.Index:
 
 
 def describe_use(
-    tried: set[str], used: set[str], settings: MatchSettings
+    tried: set[str], used: set[str], n_candidates: int, settings: MatchSettings
 ) -> dict[str, EvidenceUse]:
     uses = {}
     for kind in EVIDENCE_KINDS:
         reason = REASONS[kind][0 if kind in used else 1 if kind in tried else 2]
+        if n_candidates < FEWEST_PAIRS and kind != "anchors":
+            reason = "There are too few candidate pairs to learn from."
         is_allowed = settings.evidence is None or kind in settings.evidence
         uses[kind] = EvidenceUse(kind in used, reason if is_allowed else "Left out by --evidence.")
     return uses
