@@ -6,7 +6,7 @@ import numpy as np
 from anndata import AnnData
 from numpy.typing import NDArray
 
-from featmatch.matching.blind.problem import Features, Problem
+from featmatch.matching.blind.problem import Features, Problem, known_among
 from featmatch.matching.blind.shared_samples import are_same_specimens
 from featmatch.matching.blind.traits import KIND_OF_TRAIT
 from featmatch.matching.outcome import KnownPairs
@@ -59,8 +59,9 @@ def gather(a: AnnData, b: AnnData, known: KnownPairs, settings: MatchSettings) -
     if len(names) and not are_same_specimens(sides[0].shared, sides[1].shared):
         sides = [replace(side, shared=side.shared[:, :0]) for side in sides]
 
-    pairs = (_renumber(listed, rows, columns) for listed in (anchors, known.forced, known.rejected))
-    problem = Problem(sides[0], sides[1], KnownPairs(*pairs))
+    problem = Problem(
+        sides[0], sides[1], known_among(replace(known, anchors=anchors), rows, columns)
+    )
     tried: set[str] = {KIND_OF_TRAIT[name] for name in problem.a.traits}
     tried |= {"samples"} if len(names) else set()
     tried |= {"correlation"} if problem.n_samples else set()
@@ -87,8 +88,3 @@ def _matchable(study: AnnData, own: NDArray[np.int8], other: NDArray[np.int8]) -
 def _varies(trait: Floats) -> bool:
     known = trait[np.isfinite(trait)]
     return len(known) >= FEWEST_FEATURES and bool(known.std() > 1e-6)
-
-
-def _renumber(pairs: Indices, rows: Indices, columns: Indices) -> Indices:
-    kept = pairs[np.isin(pairs[:, 0], rows) & np.isin(pairs[:, 1], columns)]
-    return np.column_stack([rows.searchsorted(kept[:, 0]), columns.searchsorted(kept[:, 1])])

@@ -12,7 +12,7 @@ from featmatch.solvers.sparse_gw import compress
 
 # The variance of a resample's sample weights. The Bayesian bootstrap's 1 would double the noise
 # that the data already have, and leave confidences too low.
-WEIGHT_VARIANCE = 0.45
+WEIGHT_VARIANCE = 0.35
 MOST_SAMPLES_PER_RESAMPLE = 2000
 # An anchor is taken to be right about 98 times in 100 before the data are seen.
 ANCHOR_LOG_ODDS = 4.0
@@ -70,8 +70,20 @@ class Problem:
         scores[tuple(self.known.anchors.T)] += anchor_log_ratio(self.shape)
         for sign in (1, -1):
             scores[np.ix_(self.a.polarity == sign, self.b.polarity == -sign)] = -RULED
+        scores[self.known.forced[:, 0]] = -RULED
+        scores[:, self.known.forced[:, 1]] = -RULED
         scores[tuple(self.known.forced.T)] = RULED
         scores[tuple(self.known.rejected.T)] = -RULED
+
+
+def known_among(known: KnownPairs, rows: Indices, columns: Indices) -> KnownPairs:
+    """The known pairs of these features, numbered by their places in `rows` and `columns`."""
+
+    def renumber(pairs: Indices) -> Indices:
+        kept = pairs[np.isin(pairs[:, 0], rows) & np.isin(pairs[:, 1], columns)]
+        return np.column_stack([rows.searchsorted(kept[:, 0]), columns.searchsorted(kept[:, 1])])
+
+    return KnownPairs(renumber(known.anchors), renumber(known.forced), renumber(known.rejected))
 
 
 def anchor_log_ratio(shape: tuple[int, int]) -> float:

@@ -52,7 +52,7 @@ def describe_use(
 
 
 def no_better_than_chance(chance: Chance) -> str:
-    finding = f"only {chance.found:,} pairs recur when the samples are resampled"
-    if chance.expected >= 1:
-        finding += f", and studies that share no feature would give about {chance.expected:,.0f}"
-    return f"Without m/z, the data cannot tell which features match: {finding}. {ADVICE}"
+    return (
+        f"Without m/z, the data cannot tell which features match: {chance.found:,} pairs hold "
+        f"under resampling, and it takes {chance.needed:,} to rule out chance. {ADVICE}"
+    )

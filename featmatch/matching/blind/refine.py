@@ -23,7 +23,10 @@ TRAIT_WEIGHT = 0.8
 # from this share of the lead that matches typically have.
 LEAD_SLOPE = 0.5
 LEAD_THRESHOLD = 0.65
-LEAD_LOG_ODDS = 0.7
+LEAD_LOG_ODDS = 0.9
+# Above 1, doubtful pairs count for less in the overlap. Otherwise they raise the prior, which
+# raises them, until every feature seems to have a partner.
+OVERLAP_POWER = 1.5
 LARGEST_OVERLAP = 0.9
 
 
@@ -82,6 +85,7 @@ def _to_log_odds(scores: Array, pairs: Pairs, weights: Floats) -> None:
     best_in_row, best_in_column = scores.max(axis=1, keepdims=True), scores.max(axis=0)
     scores -= (1 - LEAD_SLOPE) / 2 * best_in_row
     scores -= (1 - LEAD_SLOPE) / 2 * best_in_column
-    shares = np.clip(weights.sum(), 1, LARGEST_OVERLAP * min(pairs.shape)) / np.array(pairs.shape)
+    matched = np.sum(weights**OVERLAP_POWER)
+    shares = np.clip(matched, 1, LARGEST_OVERLAP * min(pairs.shape)) / np.array(pairs.shape)
     prior = (np.log(shares) / 2 - np.log1p(-shares)).sum()
     scores += np.float32(prior + LEAD_LOG_ODDS - LEAD_SLOPE * LEAD_THRESHOLD * typical_lead)

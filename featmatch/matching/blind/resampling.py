@@ -15,6 +15,8 @@ from featmatch.solvers.dense.arrays import Array
 from featmatch.solvers.pairs import Floats, Pairs
 
 RESAMPLES = 8
+# Resampling adds noise to data that have their own, which leaves the mean odds too even.
+SHARPENING = 1.25
 
 
 @dataclass(frozen=True)
@@ -45,7 +47,17 @@ def consensus(problem: Problem, on_resample: Callable[[], None]) -> Consensus:
         for kind, ratios in sums.items()
         if counted.count(kind) > RESAMPLES / 2
     }
-    return Consensus(pairs, listed.data / RESAMPLES, means)
+    return Consensus(pairs, _sharpened(pairs, listed.data / RESAMPLES), means)
+
+
+def _sharpened(pairs: Pairs, shares: Floats) -> Floats:
+    """Raise each feature's odds to a power, counting "no partner" as one of its choices."""
+    raised = shares**SHARPENING
+    by_row, by_column = (
+        sums(raised) + (1 - sums(shares)).clip(0) ** SHARPENING
+        for sums in (pairs.row_sums, pairs.column_sums)
+    )
+    return raised / np.maximum(by_row[pairs.rows], by_column[pairs.columns])
 
 
 def _match_resample(

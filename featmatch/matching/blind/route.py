@@ -7,7 +7,7 @@ from anndata import AnnData
 from scipy.special import expit
 
 from featmatch.errors import InputError
-from featmatch.matching.blind.chance import STEADY, Chance
+from featmatch.matching.blind.chance import Chance
 from featmatch.matching.blind.decoy import decoy_problem
 from featmatch.matching.blind.inputs import Inputs, gather
 from featmatch.matching.blind.problem import ANCHOR_LOG_ODDS, Problem, anchor_log_ratio
@@ -35,7 +35,8 @@ def match_blind(
     _check_size(study_a, study_b)
     inputs = gather(study_a, study_b, known, settings)
     refusal: str | None = TOO_LITTLE
-    decoy_confidence, evidence = np.empty(0), {}
+    decoy_confidence: Floats = np.empty(0)
+    evidence: dict[str, Floats] = {}
     rows = columns = np.empty(0, dtype=np.intp)
     confidence: Floats = np.empty(0)
     if inputs.problem:
@@ -45,14 +46,13 @@ def match_blind(
             inputs.positions[0][found.pairs.rows],
             inputs.positions[1][found.pairs.columns],
         )
-        if chance.is_beaten:
-            confidence, evidence, refusal = chance.tempered(), found.evidence, None
-        else:
-            confidence = found.confidence * MOST_BELIEVED_BY_CHANCE
-            decoy_confidence *= MOST_BELIEVED_BY_CHANCE
-            refusal = no_better_than_chance(chance)
         is_anchor = found.pairs.among(inputs.problem.known.anchors)
-        confidence = np.where(is_anchor, found.confidence, confidence)
+        if chance.is_beaten:
+            confidence, evidence, refusal = chance.tempered(is_anchor), found.evidence, None
+        else:
+            confidence = found.confidence * np.where(is_anchor, 1, MOST_BELIEVED_BY_CHANCE)
+            decoy_confidence = (MOST_BELIEVED_BY_CHANCE * decoy_confidence).astype(float)
+            refusal = no_better_than_chance(chance)
 
     pairs = Pairs(rows, columns, (study_a.n_vars, study_b.n_vars))
     pairs, confidence = _with_unchecked_anchors(pairs, confidence, inputs)
@@ -90,9 +90,10 @@ def _match_with_decoys(problem: Problem, progress: Progress) -> Chance:
 
     progress(STAGE, 0, total)
     real = match(problem)
-    if not np.any(real.confidence > STEADY):
+    # Decoys can only raise the bar.
+    if not (without_decoys := Chance(real, [])).is_beaten:
         progress(STAGE, total, total)
-        return Chance(real, [])
+        return without_decoys
     return Chance(real, [match(decoy_problem(study)) for study in (problem.a, problem.b)])
 
 

@@ -5,6 +5,7 @@ its shape and units. Only the width of the scatter about that diagonal is left t
 """
 
 from dataclasses import dataclass
+from functools import cache
 
 import numpy as np
 from scipy.special import ndtri
@@ -14,7 +15,7 @@ from featmatch.solvers.pairs import Floats, Pairs
 
 BINS = 96
 # In standard deviations of the normal scores.
-WIDTHS = np.array([0.02, 0.035, 0.06, 0.1, 0.16, 0.25, 0.4, 0.6, 0.9, 1.4])
+WIDTHS = (0.02, 0.035, 0.06, 0.1, 0.16, 0.25, 0.4, 0.6, 0.9, 1.4)
 # The log likelihood that a width must gain over no relation at all.
 LEAST_GAIN = 5.0
 # The chance that an item's partner is none of its listed pairs.
@@ -35,7 +36,7 @@ class RankAgreement:
     def assume(cls, x: Floats, y: Floats, width: float) -> "RankAgreement":
         """The agreement expected if both sets are drawn from one population."""
         bins_x, bins_y = _bins(x, np.ones(len(x))), _bins(y, np.ones(len(y)))
-        return cls(bins_x, bins_y, np.log(_ratios(bins_x, bins_y, np.array([width]))[0]))
+        return cls(bins_x, bins_y, np.log(_ratios(bins_x, bins_y, (width,))[0]))
 
     @classmethod
     def fit(
@@ -74,13 +75,25 @@ def _bins(values: Floats, mass: Array) -> Indices:
     return bins
 
 
-def _ratios(bins_x: Indices, bins_y: Indices, widths: Floats) -> Floats:
+def _ratios(bins_x: Indices, bins_y: Indices, widths: tuple[float, ...]) -> Array:
     """For each width, a Student kernel scaled to average 1 along both axes, so ties say nothing."""
-    normal = ndtri((np.arange(BINS) + 0.5) / BINS)
-    kernel = 1 / (1 + ((normal[:, None] - normal) / widths[:, None, None]) ** 2 / 3) ** 2 + 1e-4
-    counts_x, counts_y = (np.bincount(bins, minlength=BINS)[:BINS] for bins in (bins_x, bins_y))
-    columns = np.ones((len(widths), 1, BINS))
+    kernel = _kernels(widths)
+    counts_x, counts_y = (
+        np.bincount(bins, minlength=BINS)[:BINS].astype(np.float32) for bins in (bins_x, bins_y)
+    )
+    ratios = np.ones((len(widths), BINS + 1, BINS + 1), dtype=np.float32)
+    if not (counts_x.any() and counts_y.any()):
+        return ratios
+    columns = np.ones((len(widths), 1, BINS), dtype=np.float32)
     for _ in range(8):
         rows = counts_y.sum() / (kernel @ (columns * counts_y).mT)
         columns = counts_x.sum() / ((rows.mT * counts_x) @ kernel)
-    return np.pad(kernel * rows * columns, [(0, 0), (0, 1), (0, 1)], constant_values=1)
+    ratios[:, :BINS, :BINS] = kernel * rows * columns
+    return ratios
+
+
+@cache
+def _kernels(widths: tuple[float, ...]) -> Array:
+    normal = ndtri((np.arange(BINS) + 0.5) / BINS)
+    gaps = (normal[:, None] - normal) / np.array(widths)[:, None, None]
+    return (1 / (1 + gaps**2 / 3) ** 2 + 1e-4).astype(np.float32)
