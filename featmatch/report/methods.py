@@ -14,7 +14,7 @@ _EVIDENCE = {
     "mz": "m/z error around a fitted calibration curve",
     "rt": "retention time around a fitted monotone drift curve",
     "level": "the distribution of intensities",
-    "correlation": "correlations with the other features (a Gromov-Wasserstein term)",
+    "correlation": "a Gromov-Wasserstein comparison of the features' correlations",
     "samples": "intensities in samples that both studies measured",
     "anchors": "pairs known beforehand",
 }
@@ -74,10 +74,13 @@ def _matching(run: Record) -> Iterator[str]:
         yield f"Candidate pairs had to agree in {mass} within {width}."
     if shifts := [f"{da:+g} Da in {name}" for name, da in settings["mz_shift"].items() if da]:
         yield f"A mass shift of {joined(shifts)} was allowed for."
-    used = Counter(kind for pair in pairs for kind, use in pair["evidence"].items() if use["used"])
+    matched = [pair for pair in pairs if pair["n_matches"]] or pairs
+    used = Counter(
+        kind for pair in matched for kind, use in pair["evidence"].items() if use["used"]
+    )
     if used:
         kinds = [
-            text + _in_some(used[kind], pairs) for kind, text in _EVIDENCE.items() if used[kind]
+            text + _in_some(used[kind], matched) for kind, text in _EVIDENCE.items() if used[kind]
         ]
         yield (
             "Each candidate's confidence, its estimated probability of being the same ion, came "
@@ -117,12 +120,14 @@ def _outcome(run: Record, outcome: Record) -> Iterator[str]:
         f"This gave {counted(outcome['n_matches'], 'match', 'matches')}, with {expected:,.1f} "
         "expected to be false."
     )
+    if n_empty := sum(not pair["n_matches"] for pair in run["pairs"]):
+        yield f"{n_empty} of the {len(run['pairs'])} pairs of studies had none."
     scatters = [
         _scatter(run["pairs"], "mz_calibration", "ppm around the m/z calibration"),
         _scatter(run["pairs"], "rt_drift", "min around the drift curve"),
     ]
     if any(scatters):
-        yield f"Their median robust standard deviation was {joined(filter(None, scatters))}."
+        yield f"The median robust standard deviation of matches was {joined(filter(None, scatters))}."
     settings = run["settings"]
     kept = "all" if settings["join"] == "outer" else "those in every study"
     if (settings["min_studies"] or 1) > 1:

@@ -88,7 +88,7 @@ def _pairs(result: "MatchResult") -> pd.DataFrame:
         "far from RT curve": pairs["accepted"] & pairs["is_far"],
         "close runner-up": pairs["accepted"] & (pairs["runner_up_confidence"] >= CLOSE_RIVAL),
         "not accepted": ~pairs["accepted"] & ~is_merged,
-        "merged through others": ~pairs["accepted"],
+        "merged indirectly": ~pairs["accepted"],
     }
     labels = np.array([*doubts, None], dtype=object)
     return pairs.assign(doubt=labels[np.select([*doubts.values()], range(len(doubts)), -1)])

@@ -24,10 +24,12 @@ def cpu_seconds(result, folder):
 
 
 def browser_seconds(path):
-    """CPU time of the page's main thread: to open, and for the slowest search and sort."""
+    """The wall time to open, and the main thread's CPU time for the slowest search and sort."""
     with sync_playwright() as playwright:
         page = playwright.chromium.launch(executable_path=shutil.which("chromium")).new_page()
         page.goto(path.as_uri())
+        page.wait_for_selector("#table tbody tr")
+        opening = page.evaluate("performance.now()") / 1000
         session = page.context.new_cdp_session(page)
         session.send("Performance.enable", {"timeDomain": "threadTicks"})
 
@@ -41,19 +43,13 @@ def browser_seconds(path):
             action(*arguments)
             return clock() - start
 
-        def reopen():
-            page.reload()
-            page.wait_for_selector("#table tbody tr")
-
-        page.wait_for_selector("#table tbody tr")
-        opening = timed(reopen)
         search = max(timed(page.fill, "#search", q) for q in ("c", "compound 1", "301.14", ""))
         sort = max(timed(heading.click) for heading in page.locator("#table button").all())
     return opening, search, sort
 
 
 def main(sizes):
-    print("studies features matches | MB | run, report (CPU s) | open, search, sort (CPU s)")
+    print("studies features matches | MB | run, report (CPU s) | open (s), search, sort (CPU s)")
     for size in sizes:
         n_studies, n_features = map(int, size.split(":"))
         studies = featmatch.simulate(n_studies=n_studies, n_features=n_features).studies

@@ -99,6 +99,7 @@ const tables = [
     about: "Each study's record for the merged rows on whose identity the studies disagree. "
       + "The names may be synonyms; otherwise a name or the match is wrong.",
     rows: [...conflicts.id.keys()],
+    size: new Set(conflicts.consensus_id).size,
     columns: Object.entries(conflictTitles).map(([key, title]) => (
       { group: "", title, value: (row) => conflicts[key][row] }
     )),
@@ -209,7 +210,7 @@ function count(number) {
 for (const table of tables) {
   table.tab = add(element("tabs"), "button", {
     role: "tab",
-    textContent: `${table.title} (${count(table.rows.length)})`,
+    textContent: `${table.title} (${count(table.size ?? table.rows.length)})`,
     onclick: () => showTable(table),
   });
 }
