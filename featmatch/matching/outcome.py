@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from featmatch.solvers.pairs import pair_keys
+from featmatch.solvers.pairs import is_among, pair_keys
 
 IdPairs = tuple[tuple[str, str], ...]
 VerdictCode = Literal["matched", "unrelated", "cannot_tell"]
@@ -64,7 +64,7 @@ class Coupling:
 
     def lists(self, pairs: NDArray[np.intp]) -> NDArray[np.bool_]:
         """Mark the rows of a (pairs, 2) array that the coupling has."""
-        return np.isin(pair_keys(*pairs.T), pair_keys(self.index_a, self.index_b))
+        return is_among(pair_keys(*pairs.T), pair_keys(self.index_a, self.index_b))
 
     def transposed(self) -> "Coupling":
         return replace(self, index_a=self.index_b, index_b=self.index_a)

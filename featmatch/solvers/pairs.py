@@ -18,6 +18,12 @@ def pair_keys(rows: Indices, columns: Indices) -> NDArray[np.int64]:
     return rows.astype(np.int64) << 32 | columns
 
 
+def is_among(keys: NDArray[np.int64], listed: NDArray[np.int64]) -> NDArray[np.bool_]:
+    """As `np.isin`, which is many times slower on keys so far apart."""
+    ordered = np.append(np.sort(listed), -1)
+    return ordered[np.searchsorted(ordered[:-1], keys)] == keys
+
+
 @dataclass(frozen=True)
 class Pairs:
     rows: Indices
@@ -43,7 +49,7 @@ class Pairs:
 
     def among(self, listed: Indices) -> NDArray[np.bool_]:
         """Mark the pairs that occur in a (pairs, 2) array."""
-        return np.isin(pair_keys(self.rows, self.columns), pair_keys(*listed.T))
+        return is_among(pair_keys(self.rows, self.columns), pair_keys(*listed.T))
 
     def components(self) -> Indices:
         """Label each pair with its connected component."""

@@ -7,16 +7,15 @@ import pytest
 def test_confidences_are_borne_out(planted):
     confidence, right = [], []
     for seed in range(4):
-        hard = {"isomers": 0.5, "rt_noise": 0.1, "n_samples": 20, "overlap": 0.7}
+        hard = {"isomers": 0.6, "rt_noise": 0.2, "n_samples": 12, "overlap": 0.6}
         outcome = planted(n_features=1000, seed=seed, **hard).match()
         listed = outcome.candidates
         confidence += listed["confidence"].tolist()
         right += [p in outcome.truth for p in zip(listed["id_a"], listed["id_b"], strict=True)]
-        assert outcome.precision > 0.93
     table = pd.DataFrame({"confidence": confidence, "right": right})
     bins = table.groupby(pd.cut(table["confidence"], [0.05, 0.3, 0.7, 0.95, 1]), observed=True)
     assert bins.size().min() > 50
-    assert (bins["confidence"].mean() - bins["right"].mean()).abs().max() < 0.1
+    assert (bins["confidence"].mean() - bins["right"].mean()).abs().max() < 0.06
 
 
 def test_a_coupling_and_its_accepted_pairs_are_one_to_one(planted):

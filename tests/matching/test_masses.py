@@ -106,3 +106,12 @@ def test_limits_are_refused(planted, monkeypatch):
     monkeypatch.setattr(side, "MAX_FEATURES", 399)
     with pytest.raises(featmatch.InputError, match="400 features, and the limit is 399"):
         planted().match()
+
+
+@pytest.mark.parametrize(("offset", "scatter"), [(0.06, 0), (0, 0.02), (0, 0.06), (0.1, 0.1)])
+def test_poorly_measured_masses_match(planted, offset, scatter):
+    case = planted(n_features=1000, isomers=0.4)
+    case.b.var["mz"] += np.random.default_rng(0).normal(offset, scatter, 1000)
+    outcome = case.match()
+    assert outcome.recall > 0.9
+    assert outcome.precision > 0.97

@@ -15,7 +15,8 @@ class Abundance:
     def __init__(self, a: Floats, b: Floats, traits: Floats) -> None:
         self._known = np.isfinite(a + b)
         x, y = ((v - v.mean()) / v.std() for v in (a[self._known], b[self._known]))
-        self._along, self._difference, self._traits = (x + y) / 2, y - x, traits[:, self._known]
+        self._along, self._difference = (x + y) / 2, y - x
+        self._traits = traits if self._known.all() else traits[:, self._known]
         # Between unrelated features the difference of two standard scores has variance 2.
         by_chance = np.exp(-np.minimum(self._difference**2 / 4, 6)) / np.sqrt(4 * np.pi)
         self._by_chance = by_chance.astype(np.float32)

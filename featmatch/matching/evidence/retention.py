@@ -40,7 +40,7 @@ class Retention:
         (x, step_a, self.run_a), (y, step_b, self.run_b) = (_scale(rt[self.known]) for rt in (a, b))
         self._x, self._y, self._along = x, y, (x + y) / 2
         self._smallest = max(min(max(step_a, step_b) / 2, 0.005), 2e-4)
-        self._traits = traits[:, self.known]
+        self._traits = traits if self.known.all() else traits[:, self.known]
         self._by_chance = _density(x) * _density(y)
         self.trend: Trend | None = None
 

@@ -6,7 +6,7 @@ from scipy.special import log_expit
 from featmatch.matching.fused.candidates import Candidates
 from featmatch.matching.side import Side
 from featmatch.solvers.logistic import fit_logistic
-from featmatch.solvers.pairs import Floats
+from featmatch.solvers.pairs import Floats, Pairs
 from featmatch.solvers.scores import standard_scores
 from featmatch.solvers.smoothing import Positions
 
@@ -49,6 +49,8 @@ class Overlap:
         strength_a = standard_scores(a.column("level")[self._all.rows])
         strength_b = standard_scores(b.column("level")[self._all.columns])
         self._strength = Positions.place((strength_a + strength_b) / 2, STRENGTH_KNOTS)
+        crowding = np.append(_crowding(candidates.real), _crowding(candidates.decoys))
+        self._crowding = crowding - crowding[: len(self._real)].sum() / max(len(self._real), 1)
         self._real_strength = self._strength[np.arange(len(self._real))]
 
     def refit(self, coupling: Floats) -> None:
@@ -64,6 +66,7 @@ class Overlap:
         log_odds = (
             self.base_odds
             + self.by_strength
+            - self._crowding
             - self._presence[0].log_absence(rows)[self._all.rows]
             - self._presence[1].log_absence(columns)[self._all.columns]
         )
@@ -76,3 +79,14 @@ class Overlap:
             weights.sum() + PSEUDO_PAIRS
         )
         return self._strength.interpolate(shares / usual)
+
+
+def _crowding(pairs: Pairs) -> Floats:
+    """The log of about how many compounds share each pair's mass.
+
+    Isomers come in groups. If the sizes of the groups fall off geometrically, the odds that two
+    features of a group are one compound fall as one over its size.
+    """
+    ones = np.ones(len(pairs))
+    rivals = pairs.row_sums(ones)[pairs.rows] + pairs.column_sums(ones)[pairs.columns]
+    return np.log(1 + rivals / 2)

@@ -10,8 +10,10 @@ from featmatch.solvers.pairs import Floats
 # All in Da at m/z 400. Wider piles than these are the nominal masses themselves.
 PILE_WIDTHS = 1e-4 * np.sqrt(2) ** np.arange(19)
 LARGEST_OFFSET = 0.025
+LOW_RESOLUTION_WIDTHS = (0.1, 0.2, 0.35)
 UNIT_MASS = 0.55
 PAIRS_TO_INSPECT = 300_000
+MOST_SPARE_PAIRS = 20_000
 # Standard deviations that the best of many piles seldom reaches by chance.
 CONVINCING = 3.5
 
@@ -29,7 +31,7 @@ class MassDifferences:
     """The differences between two sorted lists of masses, near one shift."""
 
     def __init__(self, mz_a: Floats, mz_b: Floats, shift: float) -> None:
-        self._shift, self._step = shift, rounding_step(mz_a, mz_b)
+        self._masses, self._shift, self._step = (mz_a, mz_b), shift, rounding_step(mz_a, mz_b)
         reach = Window(3 * PILE_WIDTHS[-1] + LARGEST_OFFSET, 0.5, shift=shift)
         self._thinning = reach.count(mz_a, mz_b) // PAIRS_TO_INSPECT + 1
         some_a = mz_a[:: self._thinning]
@@ -67,11 +69,32 @@ class MassDifferences:
 
     def window(self) -> Window:
         """Generous, since a wide window costs only time and a narrow one loses matches."""
-        pile = self.pile()
+        pile, unit_mass = self.pile(), Window(UNIT_MASS, 0, shift=self._shift)
         if pile is None or not self._is_convincing(pile):
-            return Window(UNIT_MASS, 0, shift=self._shift)
+            return unit_mass
+        narrow = self._window_around(pile)
+        # Among poorly measured masses, a narrow pile is only a ripple on a wide one.
+        if self._excess_outside(narrow, unit_mass) < 0.2 * pile.excess:
+            return narrow
+        wider = (Window(width, 0, shift=self._shift) for width in LOW_RESOLUTION_WIDTHS)
+        enough = (w for w in wider if self._excess_outside(w.scaled(0.5), unit_mass) <= 0)
+        return next(enough, unit_mass)
+
+    def _excess_outside(self, inner: Window, outer: Window) -> float:
+        """Pairs between the two windows, surely beyond those that either list has with itself."""
+        a, b = self._masses
+        own_inner, own_outer = (Window(w.half_width, w.exponent) for w in (inner, outer))
+        own = max(
+            (own_outer.count(x, x) - own_inner.count(x, x)) * len(y) / len(x)
+            for x, y in ((a, b), (b, a))
+        )
+        across = outer.count(a, b) - inner.count(a, b)
+        return across - own - 3 * np.sqrt(max(across, 0) + 1)
+
+    def _window_around(self, pile: Pile) -> Window:
         half_width = max(4 * pile.half_width, 4 * self._step)
-        affordable = 1.6 * self._within(pile.centre, half_width) + 100
+        needed = self._within(pile.centre, half_width)
+        affordable = needed + np.minimum(0.6 * needed + 100, MOST_SPARE_PAIRS / self._thinning)
         widest = min(0.025, max(40 * pile.half_width, 0.01))
         while half_width < widest and self._within(pile.centre, 1.2 * half_width) < affordable:
             half_width *= 1.2

@@ -25,12 +25,18 @@ def protons_apart(mz_a: Floats, mz_b: Floats) -> int:
         margin = 4 * noise
     best = max(excess, key=lambda n: excess[n])
     rival = max(excess[0], excess[-best], 0)
-    return best if excess[best] > max(1.5 * rival, rival + margin) else 0
+    # A badly calibrated list can hide the true pile, but not the nominal masses in common.
+    is_fuller = _nominal_count(mz_a, mz_b, best) > _nominal_count(mz_a, mz_b, 0)
+    return best if is_fuller and excess[best] > max(1.5 * rival, rival + margin) else 0
+
+
+def _nominal_count(mz_a: Floats, mz_b: Floats, shift: int) -> int:
+    return Window(UNIT_MASS, 0, shift=shift * 1.0005).count(mz_a, mz_b)
 
 
 def _nominal_excess(mz_a: Floats, mz_b: Floats) -> tuple[dict[int, float], float]:
     """At unit mass the background comes from other shifts, odd or even as masses favour parity."""
-    counts = {n: Window(UNIT_MASS, 0, shift=n * 1.0005).count(mz_a, mz_b) for n in range(-10, 11)}
+    counts = {n: _nominal_count(mz_a, mz_b, n) for n in range(-10, 11)}
     others = [[counts[n] for n in counts if abs(n) > 2 and n % 2 == odd] for odd in (0, 1)]
     excess = {n: float(counts[n] - np.mean(others[n % 2])) for n in PROTON_COUNTS}
     return excess, max(*np.std(others, axis=1), np.sqrt(np.mean(others) + 1))

@@ -38,6 +38,9 @@ class Window:
     def moved(self, distance: float) -> "Window":
         return replace(self, shift=self.shift + distance)
 
+    def scaled(self, factor: float) -> "Window":
+        return replace(self, half_width=factor * self.half_width)
+
     def growth(self, mz: Floats) -> Floats:
         return (np.abs(mz) / REFERENCE_MZ) ** self.exponent
 
