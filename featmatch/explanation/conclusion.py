@@ -63,10 +63,11 @@ def _why_no_candidate(comparison: Comparison) -> str:
         for name, id_ in ((study, comparison.feature), (other, nearest))
     ]
     is_opposite = pd.notna(polarities).all() and polarities[0] != polarities[1]
+    is_the_cause = is_opposite and not comparison.summary["mz_shift"]
     return (
         f"{other} has no candidate within the m/z window, {window}. The nearest mass is that of "
         f"{nearest}, {distances[nearest]:.4f} Da ({1e6 * distances[nearest] / mass:,.0f} ppm) away"
-        + (", which has the other polarity." if is_opposite else ".")
+        + (", which has the other polarity." if is_the_cause else ".")
     )
 
 

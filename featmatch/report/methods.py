@@ -126,8 +126,8 @@ def _outcome(run: Record, outcome: Record) -> Iterator[str]:
         _scatter(run["pairs"], "mz_calibration", "ppm around the m/z calibration"),
         _scatter(run["pairs"], "rt_drift", "min around the drift curve"),
     ]
-    if any(scatters):
-        yield f"The median robust standard deviation of matches was {joined(filter(None, scatters))}."
+    if scatter := joined(filter(None, scatters)):
+        yield f"The median robust standard deviation of matches was {scatter}."
     settings = run["settings"]
     kept = "all" if settings["join"] == "outer" else "those in every study"
     if (settings["min_studies"] or 1) > 1:

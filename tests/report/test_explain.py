@@ -1,5 +1,3 @@
-from copy import deepcopy
-
 import numpy as np
 import pandas as pd
 import pytest
@@ -21,6 +19,7 @@ def decided(cases, *rows, **options):
         ("torn", ["Not matched.", "cannot decide between", "early (0.", "late (0."]),
         ("loser", ["Not matched.", "prize, is matched to winner of a instead"]),
         ("lonely", ["no candidate within the m/z window", "nearest, 0.5000 Da (893 ppm) away"]),
+        ("misplaced", ["Its best candidate, far,", "needs 0.8. Against it: retention time"]),
         ("massless", ["It has no m/z."]),
     ],
 )
@@ -29,18 +28,11 @@ def test_each_fate_is_given_its_cause(planted, feature, expected):
     assert all(part in conclusion for part in expected), conclusion
 
 
-def test_a_weak_candidate_is_told_with_the_evidence_against_it(planted):
-    result = deepcopy(planted)
-    table = result.pairs["a", "b"].candidates
-    table.loc[table["id_a"] == "misplaced", ["confidence", "accepted"]] = 0.0456, False
-    assert (
-        result.explain("a", "misplaced")
-        .conclusions["b"]
-        .startswith(
-            "Not matched. Its best candidate, far, has confidence 0.045, and a match needs 0.8. "
-            "Against it: retention time."
-        )
-    )
+def test_a_candidate_of_the_other_polarity_is_named(cases):
+    a = cases["a"].assign(polarity="positive")
+    b = cases["b"].assign(polarity=np.where(cases["b"]["id"] == "prize", "negative", "positive"))
+    conclusion = featmatch.match(a, b).explain("a", "winner").conclusions["b"]
+    assert "prize, 0.0016 Da (3 ppm) away, which has the other polarity" in conclusion
 
 
 def test_a_feature_of_the_second_study_learns_who_competes(planted):
