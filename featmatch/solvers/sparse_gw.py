@@ -18,7 +18,7 @@ Profiles = NDArray[np.float32]
 
 COMPONENTS = 128
 # Whitening levels the components down to this multiple of their mean variance.
-RIDGE = 1.0
+RIDGE = 1.5
 
 
 def compress(standardised: NDArray[np.floating], rank: int = COMPONENTS) -> Profiles:

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from featmatch.matching.evidence.reading import CHANCE, MATCHES, N_CLASSES, Reading
 from featmatch.solvers.pairs import Floats
 
-PSEUDO_COUNTS = np.array([17.0, 3.0, 1.0, 2.0, 2.0])
+PSEUDO_COUNTS = np.array([15.0, 5.0, 1.0, 2.0, 2.0])
 EM_STEPS = 3
 
 
