@@ -53,7 +53,7 @@ def match(
     sheet: reading.Sheet = None,
     layer: reading.Layer = None,
 ) -> None:
-    """Match the features of two or more studies, transfer names, and merge.
+    """Match two or more studies, transfer names, and merge.
 
     Only -o is needed. An option shown with [STUDY=] applies to all studies, or to the one named,
     and can be repeated. A study is named after its file's stem.

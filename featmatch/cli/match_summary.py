@@ -1,12 +1,13 @@
 """What `featmatch match` says when it has finished."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
 from featmatch.cli.terminal import say
 
 Record = Mapping[str, Any]
+_MOST_STUDIES_IN_FULL = 4
 _MOST_PAIRS_SHOWN = 6
 _MOST_WARNINGS_SHOWN = 12
 _TO_REVIEW = {
@@ -21,21 +22,34 @@ _TO_REVIEW = {
 
 def print_summary(run: Record, folder: Path, *, quiet: bool) -> None:
     if not quiet:
-        for study in run["studies"]:
-            say("\n  ".join(_study(study)))
-        say("\n".join(["", *_matching(run), "", *_outcome(run, folder)]))
+        say("\n".join([*_studies(run["studies"]), "", *_matching(run), "", *_outcome(run, folder)]))
     for warning in run["warnings"][:_MOST_WARNINGS_SHOWN]:
         say(f"Warning: {warning}", err=True)
     if (more := len(run["warnings"]) - _MOST_WARNINGS_SHOWN) > 0:
         say(f"Warning: {more} more are in {folder / 'run.json'}.", err=True)
 
 
-def _study(study: Record) -> Iterator[str]:
+def _studies(studies: Sequence[Record]) -> Iterator[str]:
+    """Each study's size and how it was read. Among many, what they share is said once."""
+    names_by_remark: dict[str, list[str]] = {}
+    for study in studies:
+        yield (
+            f"{study['name']}: {study['n_features']:,} features ({study['n_named']:,} named), "
+            f"{study['n_samples']:,} injections"
+        )
+        if len(studies) <= _MOST_STUDIES_IN_FULL:
+            yield from (
+                f"  {text}" for text in (*_reading(study), *study["preprocessing"]["notes"])
+            )
+        else:
+            for text in _reading(study):
+                names_by_remark.setdefault(text, []).append(study["name"])
+    for text, names in names_by_remark.items():
+        yield f"  {'All' if len(names) == len(studies) else ', '.join(names)}: {text}"
+
+
+def _reading(study: Record) -> Iterator[str]:
     reading, preprocessing = study["reading"], study["preprocessing"]
-    yield (
-        f"{study['name']}: {study['n_features']:,} features ({study['n_named']:,} named), "
-        f"{study['n_samples']:,} injections"
-    )
     found = [f"Read as {reading['format']}"]
     if reading.get("orientation"):
         found.append(reading["orientation"].replace("-", " "))
@@ -49,7 +63,6 @@ def _study(study: Record) -> Iterator[str]:
         found.append(f"adjusted for {', '.join(preprocessing['adjusted_for'])}")
     yield "; ".join(found) + "."
     yield from reading.get("notes", ())
-    yield from preprocessing["notes"]
 
 
 def _matching(run: Record) -> Iterator[str]:

@@ -52,15 +52,15 @@ def study_names(sources: Sequence[Any], names: Sequence[str] | None = None) -> l
 
 
 def name_meant(given: str | os.PathLike[str], sources: Sequence[Any], names: Sequence[str]) -> str:
-    """The name of the study that the user gave by its name or by its file; else the text as it is.
+    """The name of the study that the user gave by its name, file or folder; else the text as it is.
 
-    >>> [name_meant(text, ["x/a.csv", "b.csv"], ["a", "b"]) for text in ("a.csv", "./b.csv", "c")]
+    >>> [name_meant(text, ["x/a.csv", "b.csv"], ["a", "b"]) for text in ("x", "./b.csv", "c")]
     ['a', 'b', 'c']
     """
     text = os.fspath(given)
     files = {name: path for name, path in zip(names, map(path_of, sources), strict=True) if path}
     fitting = [name for name, path in files.items() if path.resolve() == Path(text).resolve()]
-    fitting = fitting or [name for name, path in files.items() if path.name == text]
+    fitting = fitting or [name for name, path in files.items() if text in path.parts[-2:]]
     return fitting[0] if len(fitting) == 1 and text not in names else text
 
 
