@@ -2,9 +2,11 @@
 
 python tests/benchmarks/many_studies.py [N_STUDIES [JOBS]]
 
-Memory is the largest sum over the command and its workers, sampled ten times a second.
+The studies are CSV files. Memory is the largest sum over the command and its workers, sampled ten
+times a second.
 """
 
+import os
 import subprocess
 import sys
 import tempfile
@@ -16,6 +18,7 @@ from pathlib import Path
 import psutil
 
 import featmatch
+from featmatch.export.merged import write_study
 
 
 def run_watched(command):
@@ -41,19 +44,21 @@ def f1_of_groups(consensus, truth):
     return 2 * right / total
 
 
-def main(n_studies=20, jobs=2):
+def main(n_studies=20, jobs=1):
     simulation = featmatch.simulate(
         n_studies=n_studies, n_features=10_000, n_samples=200, n_qc=0, n_blanks=0
     )
     with tempfile.TemporaryDirectory() as scratch:
-        paths = [Path(scratch, f"{name}.h5ad") for name in simulation.studies]
+        paths = [Path(scratch, f"{name}.csv") for name in simulation.studies]
         for path, study in zip(paths, simulation.studies.values(), strict=True):
-            study.write_h5ad(path)
+            write_study(study, path)
         out = Path(scratch, "results")
         command = [sys.executable, "-m", "featmatch", "match", *paths, "-o", out]
         seconds, gigabytes = run_watched([*command, "--jobs", str(jobs)])
         f1 = f1_of_groups(featmatch.load(out).consensus, simulation.truth)
-    print(f"{n_studies} studies, {jobs} jobs: {seconds:.0f} s, {gigabytes:.1f} GB, F1 {f1:.4f}")
+    cpu = os.times().children_user + os.times().children_system
+    print(f"{n_studies} studies, {jobs} jobs: {seconds:.0f} s, of CPU {cpu:.0f} s")
+    print(f"peak memory {gigabytes:.1f} GB, F1 of the groups {f1:.4f}")
 
 
 if __name__ == "__main__":
