@@ -28,7 +28,7 @@ REASONS = {
     ),
     "correlation": (
         "Matched features correlate with the same other features.",
-        "The correlations single out no more pairs than chance would.",
+        "The correlations single out too few pairs to rule out chance.",
         "There are too few samples or features to correlate.",
     ),
     "samples": (

@@ -81,7 +81,7 @@ def refine(
 def _to_log_odds(scores: Array, pairs: Pairs, weights: Floats) -> None:
     """Rescale scores, in place, to log odds against leaving both features unmatched."""
     subtract_rivals(scores)
-    typical_lead = np.average(scores[pairs.rows, pairs.columns], weights=weights**3 + 1e-30)
+    typical_lead = scores[pairs.rows, pairs.columns] @ weights**3 / (np.sum(weights**3) + 1e-30)
     best_in_row, best_in_column = scores.max(axis=1, keepdims=True), scores.max(axis=0)
     scores -= (1 - LEAD_SLOPE) / 2 * best_in_row
     scores -= (1 - LEAD_SLOPE) / 2 * best_in_column

@@ -1,5 +1,6 @@
 """Match two studies without m/z, and check the result against chance."""
 
+from dataclasses import replace
 from itertools import count
 
 import numpy as np
@@ -12,7 +13,7 @@ from featmatch.matching.blind.decoy import decoy_problem
 from featmatch.matching.blind.inputs import Inputs, gather
 from featmatch.matching.blind.problem import ANCHOR_LOG_ODDS, Problem, anchor_log_ratio
 from featmatch.matching.blind.reasons import TOO_LITTLE, describe_use, no_better_than_chance
-from featmatch.matching.blind.resampling import RESAMPLES, Consensus, consensus
+from featmatch.matching.blind.resampling import RESAMPLES, STEPS, Consensus, consensus
 from featmatch.matching.outcome import Coupling, KnownPairs
 from featmatch.progress import Progress
 from featmatch.settings import MatchSettings
@@ -22,6 +23,16 @@ MAX_FEATURES = 8000
 # Under a half, so that no pair is likely where the studies do not beat chance.
 MOST_BELIEVED_BY_CHANCE = 0.2
 STAGE = "Matching without m/z"
+NOTHING_FOUND = Coupling(
+    np.empty(0, dtype=np.intp),
+    np.empty(0, dtype=np.intp),
+    np.empty(0),
+    evidence={},
+    evidence_use={},
+    iterations=0,
+    converged=True,
+    refusal=("cannot_tell", TOO_LITTLE),
+)
 
 
 def match_blind(
@@ -34,41 +45,49 @@ def match_blind(
     """Match two preprocessed studies in which any feature may be the partner of any other."""
     _check_size(study_a, study_b)
     inputs = gather(study_a, study_b, known, settings)
-    refusal: str | None = TOO_LITTLE
-    decoy_confidence: Floats = np.empty(0)
-    evidence: dict[str, Floats] = {}
-    rows = columns = np.empty(0, dtype=np.intp)
-    confidence: Floats = np.empty(0)
-    if inputs.problem:
-        chance = _match_with_decoys(inputs.problem, progress)
-        found, decoy_confidence = chance.real, chance.decoy_confidence()
-        rows, columns = (
-            inputs.positions[0][found.pairs.rows],
-            inputs.positions[1][found.pairs.columns],
-        )
-        is_anchor = found.pairs.among(inputs.problem.known.anchors)
-        if chance.is_beaten:
-            confidence, evidence, refusal = chance.tempered(is_anchor), found.evidence, None
-        else:
-            confidence = found.confidence * np.where(is_anchor, 1, MOST_BELIEVED_BY_CHANCE)
-            decoy_confidence = (MOST_BELIEVED_BY_CHANCE * decoy_confidence).astype(float)
-            refusal = no_better_than_chance(chance)
-
-    pairs = Pairs(rows, columns, (study_a.n_vars, study_b.n_vars))
-    pairs, confidence = _with_unchecked_anchors(pairs, confidence, inputs)
-    evidence = {kind: np.pad(v, (0, len(pairs) - len(v))) for kind, v in evidence.items()}
+    found = _match(inputs.problem, progress) if inputs.problem else NOTHING_FOUND
+    rows, columns = inputs.positions
+    shape = study_a.n_vars, study_b.n_vars
+    pairs = Pairs(rows[found.index_a], columns[found.index_b], shape)
+    pairs, confidence = _with_unchecked_anchors(pairs, found.confidence, inputs)
+    evidence: dict[str, Floats] = {
+        kind: np.pad(ratios, (0, len(pairs) - len(ratios)))
+        for kind, ratios in found.evidence.items()
+    }
     if len(inputs.anchors):
-        evidence["anchors"] = pairs.among(inputs.anchors) * anchor_log_ratio(pairs.shape)
-    return Coupling(
+        evidence["anchors"] = np.where(pairs.among(inputs.anchors), anchor_log_ratio(shape), 0.0)
+    return replace(
+        found,
+        index_a=pairs.rows,
+        index_b=pairs.columns,
+        confidence=confidence,
+        evidence=evidence,
+        evidence_use=describe_use(inputs.tried, evidence.keys(), settings),
+    )
+
+
+def _match(problem: Problem, progress: Progress) -> Coupling:
+    chance = _match_with_decoys(problem, progress)
+    pairs = chance.real.pairs
+    is_anchor = pairs.among(problem.known.anchors)
+    found = Coupling(
         pairs.rows,
         pairs.columns,
-        confidence,
-        evidence,
-        describe_use(inputs.tried, evidence.keys(), settings),
-        iterations=RESAMPLES if inputs.problem else 0,
+        chance.tempered(is_anchor),
+        chance.real.evidence,
+        evidence_use={},
+        iterations=RESAMPLES,
         converged=True,
-        refusal=("cannot_tell", refusal) if refusal else None,
-        decoy_confidence=decoy_confidence,
+        decoy_confidence=chance.decoy_confidence(),
+    )
+    if chance.is_beaten:
+        return found
+    return replace(
+        found,
+        confidence=found.confidence * np.where(is_anchor, 1, MOST_BELIEVED_BY_CHANCE),
+        evidence={},
+        refusal=("cannot_tell", no_better_than_chance(chance)),
+        decoy_confidence=found.decoy_confidence * MOST_BELIEVED_BY_CHANCE,
     )
 
 
@@ -83,7 +102,7 @@ def _check_size(*studies: AnnData) -> None:
 
 
 def _match_with_decoys(problem: Problem, progress: Progress) -> Chance:
-    done, total = count(1), 3 * RESAMPLES
+    done, total = count(1), 3 * STEPS
 
     def match(one: Problem) -> Consensus:
         return consensus(one, lambda: progress(STAGE, next(done), total))

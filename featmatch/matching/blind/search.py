@@ -25,7 +25,13 @@ BALANCE = 0.8
 
 
 def search(
-    problem: Problem, za: Array, zb: Array, fixed: Array | float, rng: np.random.Generator
+    problem: Problem,
+    za: Array,
+    zb: Array,
+    fixed: Array | float,
+    rng: np.random.Generator,
+    *,
+    follow_anchors: bool,
 ) -> Array:
     """A dense coupling. `fixed` holds the scores that do not depend on it."""
     traits = assume_traits(problem)
@@ -35,7 +41,7 @@ def search(
     anchors = tuple(problem.known.anchors.T)
     for step in range(STEPS):
         mass = coupling.sum(axis=1), coupling.sum(axis=0)
-        if len(problem.known.anchors) >= FEWEST_ANCHORS_TO_LEAD:
+        if follow_anchors and len(problem.known.anchors) >= FEWEST_ANCHORS_TO_LEAD:
             held = coupling[anchors]
             coupling *= TRUST_IN_OTHERS[step]
             coupling[anchors] = held
