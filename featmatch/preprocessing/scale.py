@@ -34,7 +34,7 @@ def infer_scale(values: NDArray[np.floating]) -> FoundScale:
         return "log"
     # Small positive values are logs, or ratios and shares, which lean to the right as logs do not.
     lean = _skewness(nonzero)
-    is_ratio = np.median(nonzero) < 2 and lean > 0.3
+    is_ratio = nonzero.max() <= 1 or (np.median(nonzero) < 2 and lean > 0.3)
     is_wide = np.quantile(nonzero, 0.99) > 8 * np.quantile(nonzero, 0.25)
     return "raw" if is_ratio or (is_wide and lean > 1) else "log"
 
