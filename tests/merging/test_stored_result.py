@@ -53,15 +53,14 @@ def test_the_coupling_holds_the_candidates(result):
 def test_a_folder_in_format_1_opens(tmp_path):
     # The folder holds synthetic studies, as the first release stored them. Never regenerate it.
     loaded = featmatch.load(FORMAT_1)
-    text = dict.fromkeys(("id", "id_a", "id_b", "name"), str)
     matches, merged = (
-        pd.read_csv(FORMAT_1 / name, dtype=text, float_precision="round_trip")
-        for name in ("matches.csv", "merged.csv")
+        pd.read_csv(FORMAT_1 / name, dtype=str) for name in ("matches.csv", "merged.csv")
     )
+    matches = matches.astype({"confidence": float})
     columns = ["id_a", "id_b", "confidence", "consensus_id"]
     assert loaded.matches[columns].to_dict() == matches[columns].to_dict()
     pooled = loaded.merge()
-    np.testing.assert_array_equal(pooled.X, merged[pooled.obs_names].T)
+    np.testing.assert_array_equal(pooled.X, merged[pooled.obs_names].astype(float).T)
     assert (
         pooled.var["name"].dropna().to_dict() == merged.set_index("id")["name"].dropna().to_dict()
     )
