@@ -127,6 +127,15 @@ def test_shared_specimens_match_features_that_correlate_with_nothing():
     assert coupling.evidence_use["correlation"].reason == "Left out by --evidence."
 
 
+def test_low_overlap_is_pointed_out():
+    rng = np.random.default_rng(0)
+    x = rng.normal(size=(90, 30))
+    y = np.vstack([x[:30] + 0.2 * rng.normal(size=(30, 30)), x[60:]])
+    coupling, confidence = run(*studies(x[:60], y, prefixes="ss"), evidence=("samples",))
+    assert right_and_wrong(confidence) == (30, 0)
+    assert "no partner" in coupling.warnings[0]
+
+
 def test_decisions_hold_and_wrong_anchors_are_overruled():
     draw = population()
     wrong = np.array([[10, 11], [12, 13], [14, 15]])

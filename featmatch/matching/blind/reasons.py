@@ -12,6 +12,11 @@ TOO_LITTLE = (
     f"Without m/z, matching needs {FEWEST_FEATURES} features that vary and {FEWEST_SAMPLES} "
     "samples in each study, and either their correlations or specimens that both measured."
 )
+LOW_OVERLAP = 0.7
+LOW_OVERLAP_WARNING = (
+    "Many features have no partner. Without m/z an isotope, adduct or homologue can then pass for "
+    "the missing one, and more matches may be false than the confidences say."
+)
 
 # For each kind: why it counted, why it was found to say nothing, and why it could not be tried.
 REASONS = {
@@ -53,6 +58,6 @@ def describe_use(
 
 def no_better_than_chance(chance: Chance) -> str:
     return (
-        f"Without m/z, the data cannot tell which features match: {chance.found:,} pairs hold "
-        f"under resampling, and it takes {chance.needed:,} to rule out chance. {ADVICE}"
+        f"Without m/z, {chance.found:,} pairs hold under resampling, and it takes "
+        f"{chance.needed:,} to rule out chance. {ADVICE}"
     )

@@ -12,7 +12,13 @@ from featmatch.matching.blind.chance import Chance
 from featmatch.matching.blind.decoy import decoy_problem
 from featmatch.matching.blind.inputs import Inputs, gather
 from featmatch.matching.blind.problem import ANCHOR_LOG_ODDS, Problem, anchor_log_ratio
-from featmatch.matching.blind.reasons import TOO_LITTLE, describe_use, no_better_than_chance
+from featmatch.matching.blind.reasons import (
+    LOW_OVERLAP,
+    LOW_OVERLAP_WARNING,
+    TOO_LITTLE,
+    describe_use,
+    no_better_than_chance,
+)
 from featmatch.matching.blind.resampling import RESAMPLES, STEPS, Consensus, consensus
 from featmatch.matching.outcome import Coupling, KnownPairs
 from featmatch.progress import Progress
@@ -81,7 +87,8 @@ def _match(problem: Problem, progress: Progress) -> Coupling:
         decoy_confidence=chance.decoy_confidence(),
     )
     if chance.is_beaten:
-        return found
+        is_low = found.confidence.sum() < LOW_OVERLAP * min(pairs.shape)
+        return replace(found, warnings=(LOW_OVERLAP_WARNING,) if is_low else ())
     return replace(
         found,
         confidence=found.confidence * np.where(is_anchor, 1, MOST_BELIEVED_BY_CHANCE),
