@@ -24,22 +24,22 @@ REASONS = {
     "rt": (
         "Matched features elute in a similar order.",
         "The order of elution does not agree between the studies, and was ignored.",
-        "There are no retention times to compare.",
+        "There are no retention times, or too few features or samples.",
     ),
     "level": (
         "Matched features rank alike in level, spread or share of missing values.",
         "Level, spread and missing values do not agree between the studies, and were ignored.",
-        "There are no intensities to compare.",
+        "There are too few intensities to compare.",
     ),
     "correlation": (
-        "Matched features correlate with the same other features.",
-        "The correlations single out too few pairs to rule out chance.",
+        "Features were compared by their correlations with the other features.",
+        "",
         "There are too few samples or features to correlate.",
     ),
     "samples": (
         "Matched features rise and fall together across the samples that both studies measured.",
         "Samples of the same name do not behave as the same specimen, and were ignored.",
-        f"The studies share fewer than {FEWEST_SAMPLES} sample names.",
+        f"It takes {FEWEST_SAMPLES} shared sample names and {FEWEST_FEATURES} features.",
     ),
     "anchors": ("Known pairs served as anchors.", "", "No pairs were known beforehand."),
 }

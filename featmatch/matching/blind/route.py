@@ -92,7 +92,6 @@ def _match(problem: Problem, progress: Progress) -> Coupling:
     return replace(
         found,
         confidence=found.confidence * np.where(is_anchor, 1, MOST_BELIEVED_BY_CHANCE),
-        evidence={},
         refusal=("cannot_tell", no_better_than_chance(chance)),
         decoy_confidence=found.decoy_confidence * MOST_BELIEVED_BY_CHANCE,
     )
