@@ -93,9 +93,11 @@ def _matching(run: Record) -> Iterator[str]:
 
 def _outcome(run: Record, folder: Path) -> Iterator[str]:
     outcome = run["outcome"]
+    has_scale = any(pair["mz_calibration"] or pair["rt_drift"] for pair in run["pairs"])
+    scale = f", with m/z and RT on the scale of {run['scale_study']}" if has_scale else ""
     yield (
         f"Merged {outcome['n_merged_features']:,} features x {outcome['n_merged_samples']:,} "
-        f"injections, with m/z and RT on the scale of {run['scale_study']}."
+        f"injections{scale}."
     )
     yield f"  Features in more than one study: {outcome['n_shared_features']:,}"
     yield f"  Names transferred, as putative: {outcome['n_names_transferred']:,}"

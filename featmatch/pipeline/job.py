@@ -5,6 +5,7 @@ from dataclasses import asdict, dataclass
 from typing import Any
 
 from anndata import AnnData
+from threadpoolctl import threadpool_limits
 
 from featmatch.export.merged import merged_files, require_exportable
 from featmatch.matching.outcome import UserPairs
@@ -39,6 +40,12 @@ class Job:
 
 
 def run_job(job: Job, progress: Progress) -> MatchResult:
+    # The matrices are small, so one thread is faster than several, and sums in one order.
+    with threadpool_limits(1):
+        return _run(job, progress)
+
+
+def _run(job: Job, progress: Progress) -> MatchResult:
     merged_files(job.exports)
     by_first_name = {given.name: given for given in job.inputs}
     read_inputs(job.inputs, progress)

@@ -48,7 +48,7 @@ def match_pairs(
         (task,) = tasks
         a, b = task.names
         return {(a, b): _match(profiles[a], profiles[b], task, progress)}
-    with threadpool_limits(1), _started(workers, profiles, len(tasks), progress) as started:
+    with _started(workers, profiles, len(tasks), progress) as started:
         executor, placed = started
         calls = [(*(placed[name] for name in task.names), task) for task in tasks]
         if executor is None:

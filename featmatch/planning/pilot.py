@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 from anndata import AnnData
 from numpy.typing import NDArray
+from threadpoolctl import threadpool_limits
 
 from featmatch.association.columns import subject_ids
 from featmatch.errors import InputError
@@ -167,8 +168,9 @@ def _kinds(features: pd.DataFrame) -> list[str]:
 def _match(halves: Halves, hidden: list[str], scale: Scale, zeros: Zeros) -> dict[str, Any]:
     for half in halves.studies:
         half.var = half.var.drop(columns=hidden, errors="ignore")
-    a, b = (preprocess(half, scale=scale, zeros=zeros) for half in halves.studies)
-    pairs = match_pair(a, b, MatchSettings(), names=("one half", "the other half")).candidates
+    with threadpool_limits(1):
+        a, b = (preprocess(half, scale=scale, zeros=zeros) for half in halves.studies)
+        pairs = match_pair(a, b, MatchSettings(), names=("one half", "the other half")).candidates
     pairs = pairs[pairs["accepted"]]
     first, second = halves.origins
     right: NDArray = first[pairs["id_a"]].to_numpy() == second[pairs["id_b"]].to_numpy()
