@@ -19,6 +19,7 @@ SHARE_OF_DECOYS = 0.5
 # Yet the halves of a study may fail to align at all, and then show no stand-ins. These least rates,
 # per feature and band, are what cohorts gave when split into studies of low overlap.
 LEAST_STAND_INS = np.array([0.08, 0.06, 0.04, 0.04])
+GUIDED_SHARE = 0.6
 
 
 @dataclass(frozen=True)
@@ -76,8 +77,11 @@ class Chance:
         means = np.histogram(unaided, BANDS, weights=unaided)[0] / np.maximum(counts, 1)
         in_decoys = np.histogram(self.decoy_confidence(), BANDS)[0]
         stand_ins = np.maximum(SHARE_OF_DECOYS * in_decoys, self.least_stand_ins)
-        unmatched = 1 - confidence.sum() / np.array(self.real.pairs.shape)
-        precision = np.clip(1 - stand_ins * unmatched.prod() / np.maximum(counts, 1), 0, means)
+        unmatched = np.prod(1 - confidence.sum() / np.array(self.real.pairs.shape)).clip(0)
+        # True pairs guide the search as no decoy can, so some of the rest always find a stand-in.
+        guided = GUIDED_SHARE * self.least_stand_ins[-1] * np.sqrt(unmatched)
+        stand_ins = np.maximum(stand_ins * unmatched, guided)
+        precision = np.clip(1 - stand_ins / np.maximum(counts, 1), 0, means)
         filled = counts > 0
         means = means[filled]
         precision = isotonic_regression(precision[filled], weights=counts[filled]).x
