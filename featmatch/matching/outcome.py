@@ -97,7 +97,6 @@ class PairMatch:
     - `mz_calibration`: None or lists {`mz_a`, `ppm`, `scale`}; b is `ppm` above a
     - `rt_drift`: None or lists {`rt_a`, `rt_b`, `scale`}; both never decrease; `scale` is a robust
       standard deviation in the second study's minutes
-    - `shared_samples`: names of samples that the data show to be the same specimen
     - `anchors`: {`given`, `kept`}; `name_agreement`: None or {`shared`, `agree`, `disagree`,
       `unmatched`}, from a matching with the names hidden
     - `confidence_histogram`: {`edges`, `real`, `decoy`}; `decoy` is None without decoys

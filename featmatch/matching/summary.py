@@ -5,14 +5,13 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from featmatch.matching.fused.sources import FEWEST_SAMPLES, shared_sample_names
+from featmatch.matching.fused.sources import FEWEST_SAMPLES
 from featmatch.matching.outcome import Coupling, KnownPairs
 from featmatch.matching.side import Side
 from featmatch.settings import MatchSettings
 from featmatch.solvers.pairs import Indices, pair_keys
 
 CORRELATIONS_TO_KEEP = 1500
-FEATURES_TO_COMPARE_SAMPLES = 2000
 
 
 def name_agreement(coupling: Coupling, named: Indices) -> dict[str, int] | None:
@@ -67,7 +66,6 @@ def summarise(
             for kind, use in coupling.evidence_use.items()
         },
         "mz_window": coupling.mz_window,
-        "shared_samples": _same_specimens(a, b, rows, columns),
         "anchors": {
             "given": len(known.anchors),
             "kept": int(np.isin(pair_keys(*known.anchors.T), pair_keys(rows, columns)).sum()),
@@ -123,27 +121,6 @@ def _warnings(a: Side, b: Side, summary: dict[str, Any], coupling: Coupling) -> 
                 f"Features of {side.name} that cannot match for lack of an m/z: {without:,}."
             )
     return warnings
-
-
-def _same_specimens(a: Side, b: Side, rows: Indices, columns: Indices) -> list[str]:
-    """Shared sample names whose two measurements agree, across the matches, beyond chance."""
-    shared = shared_sample_names(a, b)
-    step = len(rows) // FEATURES_TO_COMPARE_SAMPLES + 1
-    if len(shared) == 0 or len(rows) < 10 or min(a.study.n_obs, b.study.n_obs) < 3:
-        return []
-    x, y = (
-        side.values(side.study.obs_names, chosen[::step])
-        for side, chosen in ((a, rows), (b, columns))
-    )
-    x, y = (values / (np.linalg.norm(values, axis=0) + 1e-9) for values in (x, y))
-    similarity = x[:, a.study.obs_names.get_indexer(shared)].T @ y
-    own = (np.arange(len(shared)), b.study.obs_names.get_indexer(shared))
-    itself = similarity[own]
-    similarity[own] = np.nan
-    standing = (itself - np.nanmean(similarity, axis=1)) / (np.nanstd(similarity, axis=1) + 1e-9)
-    # Where most of the names are the same specimens, each needs less proof.
-    needed = 1.5 if len(shared) >= FEWEST_SAMPLES and np.median(standing) > 2 else 5
-    return shared[standing > needed].tolist()
 
 
 def _correlation_sample(

@@ -11,7 +11,6 @@ from scipy.sparse.csgraph import connected_components
 from scipy.special import bdtrc
 
 from featmatch.columns import as_text, plain
-from featmatch.merging.coordinates import Pairs
 from featmatch.merging.sources import Source
 
 _OWN_COLUMNS = ("id", "study", "sample", "name_shared", "specimen", "repeated_specimen")
@@ -41,16 +40,12 @@ def sample_metadata(sources: Sequence[Source]) -> pd.DataFrame:
     return table[leading + [name for name in table if name not in leading]]
 
 
-def build_samples(
-    sources: Sequence[Source], pairs: Pairs, rows: Mapping[str, NDArray[np.intp]]
-) -> pd.DataFrame:
+def build_samples(sources: Sequence[Source], rows: Mapping[str, NDArray[np.intp]]) -> pd.DataFrame:
     """`sample_metadata`, plus `name_shared`, `specimen` and `repeated_specimen`."""
     table = sample_metadata(sources)
     same = [*_flagged_earlier(sources)]
     for one, other in combinations(sources, 2):
         names = _same_specimens(one, other, rows)
-        pair = pairs.get((one.name, other.name))
-        names += pair.summary["shared_samples"] if pair else []
         same += [(f"{one.name}:{name}", f"{other.name}:{name}") for name in names]
     ends = table.index.get_indexer([sample for pair in same for sample in pair]).reshape(-1, 2)
     ends = ends[(ends >= 0).all(axis=1)]

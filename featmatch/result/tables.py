@@ -58,7 +58,7 @@ def derived_tables(
 
     def samples() -> pd.DataFrame:
         rows = rows_by_study(tables["members"])
-        return plain(build_samples(all_sources(studies, run), pairs, rows))
+        return plain(build_samples(all_sources(studies, run), rows))
 
     tables: Mapping[str, pd.DataFrame] = OnDemand(
         {

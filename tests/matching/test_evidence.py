@@ -105,7 +105,7 @@ def test_shared_specimens_are_evidence(planted):
     assert outcome.used == {"samples"}
     assert outcome.recall > 0.9
     assert outcome.precision > 0.98
-    assert len(outcome.summary["shared_samples"]) == 30
+    assert featmatch.match(case.a, case.b).merge().obs["repeated_specimen"].sum() == 30
 
 
 @pytest.mark.parametrize("seed", range(3))
@@ -116,7 +116,7 @@ def test_shared_names_of_different_people_change_nothing(planted, seed):
     after = case.match()
     assert "samples" not in after.used
     assert after.found == before.found
-    assert after.summary["shared_samples"] == []
+    assert not featmatch.match(case.a, case.b).merge().obs["repeated_specimen"].any()
 
 
 def test_removing_batches_restores_the_correlations(planted):

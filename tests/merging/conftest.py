@@ -75,7 +75,6 @@ def planted_pair(a, b, confidences, settings, user_pairs, changes):
         "mz_shift": settings.mz_shift or 0.0,
         "mz_calibration": {"mz_a": [50, 1000], "ppm": [0, 0], "scale": [2, 2]},
         "rt_drift": {"rt_a": [0, 10], "rt_b": [0, 10], "scale": [0.02, 0.02]},
-        "shared_samples": [],
         "converged": True,
     }
     return PairMatch(table, summary | changes)

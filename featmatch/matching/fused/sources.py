@@ -98,13 +98,13 @@ def build_sources(
         sources["correlation"] = Correlation(a.profiles, b.profiles, pairs, usable, mz_a)
     if settings.allows("level") and min(a.study.n_obs, b.study.n_obs) >= FEWEST_SAMPLES:
         sources["shape"] = Shape(a, b, pairs, usable)
-    if settings.allows("samples") and len(shared := shared_sample_names(a, b)) >= FEWEST_SAMPLES:
+    if settings.allows("samples") and len(shared := _shared_sample_names(a, b)) >= FEWEST_SAMPLES:
         shared = shared[:: len(shared) // MOST_SHARED_SAMPLES + 1]
         sources["samples"] = SharedSamples(a.values(shared), b.values(shared), pairs, usable)
     return sources
 
 
-def shared_sample_names(a: Side, b: Side) -> pd.Index:
+def _shared_sample_names(a: Side, b: Side) -> pd.Index:
     return a.study.obs_names.intersection(b.study.obs_names).sort_values()
 
 
