@@ -2,13 +2,13 @@
 
 import warnings
 from collections.abc import Iterable
-from dataclasses import asdict
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from featmatch.cli import reading_options as reading
+from featmatch.cli.one_study import read_one_study
 from featmatch.cli.terminal import say
 from featmatch.errors import FeatmatchWarning
 
@@ -21,6 +21,7 @@ _SHOWN = 6
 
 
 def inspect(
+    context: typer.Context,
     file: Annotated[Path, typer.Argument(help="A study, in any format that featmatch reads.")],
     full: Annotated[bool, typer.Option("--full", help="List every sample and column.")] = False,
     id_column: reading.IdColumn = None,
@@ -35,25 +36,9 @@ def inspect(
     layer: reading.Layer = None,
 ) -> None:
     """Say how a file is understood: format, columns, units, scale, samples, missing values."""
-    from featmatch.readers import read
-
-    name = Path(file.name.removesuffix(".gz")).stem
-    options = reading.read_options(
-        [name],
-        id_column=id_column,
-        mz_column=mz_column,
-        neutral_mass_column=neutral_mass_column,
-        rt_column=rt_column,
-        name_column=name_column,
-        sample_columns=sample_columns,
-        rt_unit=rt_unit,
-        orientation=orientation,
-        sheet=sheet,
-        layer=layer,
-    )
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", FeatmatchWarning)  # The notes say the same.
-        study = read(file, **asdict(options[name]))
+        study = read_one_study(file, context.params)
     most = None if full else _SHOWN
     lines = _file(study) + _features(study) + _samples(study, most) + _values(study)
     for label, text in lines + _rest(study, most):

@@ -1,4 +1,4 @@
-"""Reading the single study of `associate` and `plan`."""
+"""Reading the single study of `inspect`, `associate` and `plan`."""
 
 from collections.abc import Mapping
 from dataclasses import asdict, fields
