@@ -9,7 +9,7 @@ from featmatch.matching.fused.sources import FEWEST_SAMPLES
 from featmatch.matching.outcome import Coupling, KnownPairs
 from featmatch.matching.side import Side
 from featmatch.settings import MatchSettings
-from featmatch.solvers.pairs import Indices, pair_keys
+from featmatch.solvers.pairs import Indices, is_among, pair_keys
 
 CORRELATIONS_TO_KEEP = 1500
 
@@ -20,7 +20,7 @@ def name_agreement(coupling: Coupling, named: Indices) -> dict[str, int] | None:
         return None
     likely = coupling.confidence > 0.5
     rows, columns = coupling.index_a[likely], coupling.index_b[likely]
-    agree = np.isin(pair_keys(*named.T), pair_keys(rows, columns))
+    agree = is_among(pair_keys(*named.T), pair_keys(rows, columns))
     matched = np.isin(named[:, 0], rows) | np.isin(named[:, 1], columns)
     return {
         "shared": len(named),
@@ -68,7 +68,7 @@ def summarise(
         "mz_window": coupling.mz_window,
         "anchors": {
             "given": len(known.anchors),
-            "kept": int(np.isin(pair_keys(*known.anchors.T), pair_keys(rows, columns)).sum()),
+            "kept": int(is_among(pair_keys(*known.anchors.T), pair_keys(rows, columns)).sum()),
         },
         "confidence_histogram": {
             "edges": edges.round(2).tolist(),

@@ -11,7 +11,7 @@ from featmatch.matching.blind.shared_samples import are_same_specimens
 from featmatch.matching.blind.traits import KIND_OF_TRAIT
 from featmatch.matching.outcome import KnownPairs
 from featmatch.settings import MatchSettings
-from featmatch.solvers.pairs import Floats, Indices, pair_keys
+from featmatch.solvers.pairs import Floats, Indices, is_among, pair_keys
 
 FEWEST_FEATURES = 20
 FEWEST_SAMPLES = 5
@@ -34,7 +34,7 @@ def gather(a: AnnData, b: AnnData, known: KnownPairs, settings: MatchSettings) -
     sign_a, sign_b = _polarities(a, b)
     anchors = known.anchors if settings.allows("anchors") else known.forced
     anchors = np.unique(anchors, axis=0)
-    anchors = anchors[~np.isin(pair_keys(*anchors.T), pair_keys(*known.rejected.T))]
+    anchors = anchors[~is_among(pair_keys(*anchors.T), pair_keys(*known.rejected.T))]
     anchors = anchors[sign_a[anchors[:, 0]] * sign_b[anchors[:, 1]] >= 0]
     rows, columns = _matchable(a, sign_a, sign_b), _matchable(b, sign_b, sign_a)
     if min(len(rows), len(columns)) < FEWEST_FEATURES or min(a.n_obs, b.n_obs) < FEWEST_SAMPLES:

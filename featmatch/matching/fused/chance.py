@@ -43,7 +43,7 @@ class LookAlikes:
         self._sizes = np.array([np.isfinite(side.mass).sum() for side in (a, b)], dtype=float)
         # Each study's features probe the other, and the larger study is the better reference.
         self._weights = self._sizes[::-1] ** 3 / (self._sizes**3).sum()
-        centred = Window(window.half_width, window.exponent)
+        centred = window.at_zero()
         self._thinning = np.array(
             [centred.count(side.mass, side.mass) // MOST_OWN_PAIRS + 1 for side in (a, b)]
         )
@@ -113,7 +113,7 @@ class LookAlikes:
 
     def _own_pairs(self, share: float = 1, centre: float = 0) -> list[Pairs]:
         """For each study, pairs of its own features within a share of the window's width."""
-        window = Window(self._window.half_width * share, self._window.exponent, centre)
+        window = replace(self._window.at_zero().scaled(share), centre=centre)
         within = []
         for side, thinning in zip(self._sides, self._thinning, strict=True):
             probes = np.where(np.arange(len(side.mass)) % thinning == 0, side.mass, np.nan)

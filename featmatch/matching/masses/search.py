@@ -83,7 +83,7 @@ class MassDifferences:
     def _excess_outside(self, inner: Window, outer: Window) -> float:
         """Pairs between the two windows, surely beyond those that either list has with itself."""
         a, b = self._masses
-        own_inner, own_outer = (Window(w.half_width, w.exponent) for w in (inner, outer))
+        own_inner, own_outer = inner.at_zero(), outer.at_zero()
         own = max(
             (own_outer.count(x, x) - own_inner.count(x, x)) * len(y) / len(x)
             for x, y in ((a, b), (b, a))

@@ -38,6 +38,10 @@ class Window:
     def moved(self, distance: float) -> "Window":
         return replace(self, shift=self.shift + distance)
 
+    def at_zero(self) -> "Window":
+        """The same width with no offset, for comparing a list with itself."""
+        return replace(self, centre=0.0, shift=0.0)
+
     def scaled(self, factor: float) -> "Window":
         return replace(self, half_width=factor * self.half_width)
 
