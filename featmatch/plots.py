@@ -16,10 +16,13 @@ from matplotlib.axes import Axes
 
 from featmatch.model.errors import InputError
 from featmatch.result import MatchResult
-from featmatch.result.naming import matched_pair
-from featmatch.views.charts.curves import CurveCharts
-from featmatch.views.charts.overlap import overlap_chart
-from featmatch.views.charts.pair import confidence_chart, correlation_chart
+from featmatch.result.tables import matched_pair
+from featmatch.views.charts.matching import (
+    CurveCharts,
+    confidence_chart,
+    correlation_chart,
+    overlap_chart,
+)
 from featmatch.views.charts.pca import pca_chart
 from featmatch.views.charts.to_axes import draw
 

@@ -5,7 +5,7 @@ from anndata import AnnData
 
 import featmatch
 from featmatch.model.pair import PairMatch, PairSummary
-from featmatch.model.serialising import from_plain
+from featmatch.model.run import from_plain
 from featmatch.pipeline import workers
 
 

@@ -7,21 +7,25 @@ import pandas as pd
 from anndata import AnnData
 from numpy.typing import NDArray
 
-from featmatch.association.covariates import sample_covariates, subject_covariates
-from featmatch.association.matrices import Measurements, along, principal_axes
+from featmatch.association.matrices import (
+    Measurements,
+    along,
+    principal_axes,
+    sample_covariates,
+    subject_covariates,
+)
 from featmatch.association.model import (
     MatrixLogisticFit,
     check_rank_and_penalty,
     fit_matrix_logistic,
 )
-from featmatch.association.question import Question
 from featmatch.association.result import Association
-from featmatch.association.roster import Roster, draw_up_roster
+from featmatch.association.roster import Question, Roster, draw_up_roster
 from featmatch.association.validation import Subjects, cross_validate
 from featmatch.model.errors import InputError
 from featmatch.model.progress import Progress, silent
 from featmatch.model.settings import Scale, Zeros
-from featmatch.outcomes.contrast import Classes
+from featmatch.outcomes import Classes
 from featmatch.readers import StudySource, read, require_sample_types, with_sample_metadata
 
 

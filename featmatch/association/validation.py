@@ -8,10 +8,10 @@ import pandas as pd
 from numpy.typing import NDArray
 from scipy.stats import rankdata
 
+from featmatch.association.descent import Likelihoods, Predictors
 from featmatch.association.matrices import Measurements, Singles, along, principal_axes
-from featmatch.association.objective import Likelihoods, Predictors
-from featmatch.association.question import Question
-from featmatch.association.selection import N_FOLDS, choose, deal_folds
+from featmatch.association.model import N_FOLDS, choose, deal_folds
+from featmatch.association.roster import Question
 from featmatch.model.errors import InputError
 from featmatch.model.progress import Progress
 

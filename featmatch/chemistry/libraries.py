@@ -11,10 +11,11 @@ from featmatch.chemistry.adducts import (
     COMMON_ADDUCTS,
     Adduct,
     adduct_polarity,
+    formula_charge,
+    has_open_bond,
     ion_mz,
     parse_adducts,
 )
-from featmatch.chemistry.formulas import formula_charge, has_open_bond
 from featmatch.chemistry.spectra import spectra_of, with_spectra
 from featmatch.model.columns import as_flag, as_number, as_text
 from featmatch.model.study import add_reading_facts, make_study

@@ -6,9 +6,8 @@ from typing import Annotated
 import typer
 
 from featmatch.cli import reading_options as reading
-from featmatch.cli.one_study import read_one_study
-from featmatch.cli.startup import lean_imports
-from featmatch.cli.terminal import say
+from featmatch.cli.reading_options import read_one_study
+from featmatch.cli.terminal import lean_imports, say
 from featmatch.export.output_folder import OutputFolder
 from featmatch.model.settings import Scale, Zeros
 from featmatch.views.progress_display import shown_progress

@@ -9,7 +9,7 @@ import typer
 
 from featmatch.cli import match_options as options
 from featmatch.cli import reading_options as reading
-from featmatch.cli.one_study import read_one_study, study_name
+from featmatch.cli.reading_options import read_one_study, study_name
 from featmatch.cli.terminal import say
 from featmatch.model.errors import FeatmatchWarning
 

@@ -3,12 +3,17 @@
 Each takes `VALUE` for all studies or `STUDY=VALUE` for one, and can be repeated.
 """
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from dataclasses import asdict, fields
+from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
+from featmatch.cli.terminal import lean_imports
 from featmatch.model.errors import InputError
+
+# The options on how studies are read, shared by every command that reads one.
 
 if TYPE_CHECKING:
     from featmatch.readers import ReadOptions
@@ -84,3 +89,26 @@ def read_options(
         for study, value in value_by_study(flag, values, studies).items():
             keywords[study][field] = value
     return {study: ReadOptions(**given) for study, given in keywords.items()}
+
+
+# Reading the single study of `inspect`, `compare`, `associate` and `plan`.
+
+if TYPE_CHECKING:
+    from anndata import AnnData
+
+
+def study_name(path: Path) -> str:
+    """What `STUDY=` calls it in an option."""
+    if path.is_dir() and path.suffix != ".zarr":
+        return path.resolve().name
+    return Path(path.name.removesuffix(".gz")).stem
+
+
+def read_one_study(path: Path, parameters: Mapping[str, Any]) -> "AnnData":
+    """Read it with the reading options that are among a command's parameters."""
+    with lean_imports():
+        from featmatch.readers import ReadOptions, read
+
+    name = study_name(path)
+    given = {field.name: parameters[field.name] for field in fields(ReadOptions)}
+    return read(path, **asdict(read_options([name], **given)[name]))

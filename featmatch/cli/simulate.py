@@ -5,8 +5,7 @@ from typing import Annotated
 
 import typer
 
-from featmatch.cli.startup import lean_imports
-from featmatch.cli.terminal import say
+from featmatch.cli.terminal import lean_imports, say
 from featmatch.views.progress_display import shown_progress
 
 
@@ -39,7 +38,7 @@ def simulate(
     """
     with lean_imports():
         from featmatch import simulation
-        from featmatch.simulation import files
+        from featmatch.simulation.studies import file_names, prepare_folder, write_simulation
 
     design = simulation.Design(
         n_studies=n_studies,
@@ -51,13 +50,13 @@ def simulate(
         seed=seed,
     )
     kinds = list(dict.fromkeys(kind.lower() for kind in formats or ["csv"]))
-    names = files.file_names(design, kinds)
-    folder = files.prepare_folder(output, names, force=force)
+    names = file_names(design, kinds)
+    folder = prepare_folder(output, names, force=force)
     with shown_progress() as progress, folder.staging() as staged:
         progress("Simulating", 0, None)
         made = simulation.simulate(**vars(design))
         progress("Writing", 0, None)
-        files.write_simulation(made, staged, kinds)
+        write_simulation(made, staged, kinds)
     shared = f"; a and b share {len(made.pairs()):,}" if n_studies > 1 else ""
     say(f"Synthetic studies of {n_samples:,} samples and {n_features:,} features{shared}.")
     say(f"Wrote {', '.join(names)} in {output}.")

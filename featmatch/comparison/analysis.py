@@ -16,7 +16,7 @@ from featmatch.model.columns import as_flag, as_number, as_text
 from featmatch.model.errors import FeatmatchWarning, InputError
 from featmatch.model.progress import Progress, silent
 from featmatch.model.settings import PreprocessSettings, Scale, Zeros
-from featmatch.outcomes.contrast import Classes
+from featmatch.outcomes import Classes
 from featmatch.readers import StudySource
 from featmatch.result import MatchResult
 

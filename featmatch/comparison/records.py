@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 from featmatch.merging.harmonising import Corrections
-from featmatch.outcomes.contrast import Contrast
+from featmatch.outcomes import Contrast
 
 
 @dataclass(frozen=True)

@@ -15,14 +15,13 @@ from featmatch.comparison.meta_analysis import Effects
 from featmatch.comparison.records import Methods, StudyDesign
 from featmatch.comparison.selection import Selection
 from featmatch.merging.harmonising import Corrections
-from featmatch.merging.harmonising.acquisition import Acquisition, Places
-from featmatch.merging.harmonising.censoring import non_detect_value
+from featmatch.merging.harmonising.acquisition import Acquisition, Places, fit_groups
 from featmatch.merging.harmonising.correction import Corrector
-from featmatch.merging.harmonising.regression import fit_groups
+from featmatch.merging.harmonising.layers import non_detect_value
 from featmatch.model.errors import InputError
 from featmatch.model.progress import Progress
 from featmatch.model.wording import joined
-from featmatch.outcomes.columns import indicators
+from featmatch.outcomes import indicators
 
 FEWEST_SUBJECTS = 3
 """In each group; and of those in whom a feature is detected."""

@@ -11,8 +11,14 @@ from featmatch.covariance.generators import (
     robinson_covariance,
     wishart_covariance,
 )
-from featmatch.covariance.losses import frobenius_loss, normalised_frobenius_loss
-from featmatch.covariance.rates import Rate, minimax_rate, normalised_rate, trace_bounded_rate
+from featmatch.covariance.losses import (
+    Rate,
+    frobenius_loss,
+    minimax_rate,
+    normalised_frobenius_loss,
+    normalised_rate,
+    trace_bounded_rate,
+)
 
 __all__ = [
     "Alignment",

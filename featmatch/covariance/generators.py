@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike
 from featmatch.covariance.checks import require_count, symmetric_matrix
 from featmatch.model.errors import InputError
 from featmatch.solvers.dense import Array
-from featmatch.solvers.dense.permutations import permuted
+from featmatch.solvers.dense.swaps import permuted
 from featmatch.solvers.pairs import Indices
 
 Seed = int | np.random.Generator

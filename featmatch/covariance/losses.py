@@ -1,4 +1,7 @@
-"""How far an estimated permutation is from the true one, as seen through the covariance."""
+"""The loss of an estimated permutation, and the minimax rates of covariance alignment."""
+
+import math
+from dataclasses import dataclass
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -7,7 +10,9 @@ from scipy.linalg import solve_triangular
 from featmatch.covariance.checks import is_positive_definite, permutation_of, symmetric_matrix
 from featmatch.model.errors import InputError
 from featmatch.solvers.dense import Array
-from featmatch.solvers.dense.permutations import permuted
+from featmatch.solvers.dense.swaps import permuted
+
+# How far an estimated permutation is from the true one, as seen through the covariance.
 
 
 def frobenius_loss(covariance: ArrayLike, estimate: ArrayLike, truth: ArrayLike) -> float:
@@ -76,3 +81,111 @@ def _rearranged(
         permuted(matrix, permutation_of("estimate", estimate, len(matrix))),
         permuted(matrix, permutation_of("truth", truth, len(matrix))),
     )
+
+
+# Minimax rates of covariance alignment.
+#
+# The theorems hold up to unknown constants, which are all taken as 1 here. The values therefore
+# show how the loss scales; they do not predict it. They are worst cases over covariances, and real
+# tables often match well with far fewer samples.
+
+
+@dataclass(frozen=True)
+class Rate:
+    """A rate of the expected squared loss, and the theorem's conditions with whether each holds."""
+
+    value: float
+    conditions: dict[str, bool]
+
+    @property
+    def applies(self) -> bool:
+        """Whether every condition holds."""
+        return all(self.conditions.values())
+
+
+def minimax_rate(d: int, m: int, n: int) -> Rate:
+    """Rate of the squared Frobenius loss over covariances of operator norm at most 1 (Theorem 4).
+
+    Parameters
+    ----------
+    d
+        Number of features, at least 2.
+    m, n
+        Sample sizes of the two studies.
+
+    Returns
+    -------
+    Rate
+        `d log d / min(m, n) + sqrt(d^3 log d / (m n))`, with the conditions of the lower bound.
+        The GW estimator attains it once `min(m, n) >= d log d` (Theorem 3).
+
+    Examples
+    --------
+    >>> rate = minimax_rate(100, 1500, 1500)
+    >>> round(rate.value, 2), rate.applies
+    (1.74, True)
+    """
+    _require_sizes(d, m, n)
+    conditions = {
+        "min(m, n) >= log d": min(m, n) >= math.log(d),
+        "max(m, n) >= d": max(m, n) >= d,
+    }
+    return Rate(_two_term_rate(d, m, n), conditions)
+
+
+def trace_bounded_rate(d: int, m: int, n: int, *, trace: float) -> Rate:
+    """Rate of the squared Frobenius loss over covariances of bounded trace (Theorem 5, eq. 29).
+
+    Parameters
+    ----------
+    d
+        Number of features, at least 2. The rate does not depend on it.
+    m, n
+        Sample sizes of the two studies, in either order.
+    trace
+        The bound on the trace.
+
+    Returns
+    -------
+    Rate
+        `trace^2 / min(m, n)`, which the GW estimator attains. It has no further conditions.
+    """
+    _require_sizes(d, m, n)
+    if not 0 < trace < math.inf:
+        raise InputError(f"trace must be a positive number; got {trace}.")
+    return Rate(trace**2 / min(m, n), {})
+
+
+def normalised_rate(d: int, m: int, n: int) -> Rate:
+    """Rate of the squared normalised Frobenius loss (Theorem 5, eq. 30).
+
+    Parameters
+    ----------
+    d
+        Number of features, at least 2.
+    m, n
+        Sample sizes of the two studies, in either order.
+
+    Returns
+    -------
+    Rate
+        The value of `minimax_rate`, under this theorem's conditions. The quasi-MLE attains it.
+    """
+    _require_sizes(d, m, n)
+    conditions = {
+        "min(m, n) >= d log d": min(m, n) >= d * math.log(d),
+        "m n >= sqrt(d^3 log d)": float(m) * n >= math.sqrt(float(d) ** 3 * math.log(d)),
+    }
+    return Rate(_two_term_rate(d, m, n), conditions)
+
+
+def _two_term_rate(d: float, m: float, n: float) -> float:
+    known_covariance = d * math.log(d) / min(m, n)
+    unknown_covariance = d * math.sqrt(d * math.log(d) / m / n)
+    return known_covariance + unknown_covariance
+
+
+def _require_sizes(d: int, m: int, n: int) -> None:
+    for name, value, least in (("d", d, 2), ("m", m, 1), ("n", n, 1)):
+        if not least <= value < math.inf:
+            raise InputError(f"{name} must be at least {least}; got {value}.")

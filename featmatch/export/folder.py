@@ -6,9 +6,8 @@ import re
 from collections.abc import Collection, Iterable, Iterator
 from pathlib import Path
 
-from featmatch.export.checksums import read_checksums
 from featmatch.export.merged import EXPORTS, merged_files
-from featmatch.export.output_folder import OutputFolder
+from featmatch.export.output_folder import OutputFolder, read_checksums
 from featmatch.export.store import RECORD, listed_files
 from featmatch.model.run import RunRecord, SideFile, StudyRecord
 

@@ -10,8 +10,7 @@ from featmatch.export.h5ad import write_merged_h5ad
 from featmatch.export.metaboanalyst import write_metaboanalyst
 from featmatch.export.mgf import require_spectra, write_mgf
 from featmatch.export.mztab import require_mztab_content, write_mztab
-from featmatch.export.study_csv import write_study
-from featmatch.export.tables import write_feature_parquet
+from featmatch.export.tables import write_feature_parquet, write_study
 from featmatch.export.targets import write_targets
 from featmatch.export.workbook import require_short_text, require_workbook_size, write_workbook
 from featmatch.merging.pooled import MergedValues

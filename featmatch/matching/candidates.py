@@ -6,8 +6,7 @@ from functools import cached_property
 import numpy as np
 from numpy.typing import NDArray
 
-from featmatch.matching.masses.peak import ErrorPeak
-from featmatch.matching.masses.window import NOMINAL_MASS, PROTON, Window
+from featmatch.matching.masses.window import NOMINAL_MASS, PROTON, ErrorPeak, Window
 from featmatch.matching.side import Side
 from featmatch.solvers.pairs import Floats, Indices, Pairs
 from featmatch.solvers.partial_matching import propagate_beliefs

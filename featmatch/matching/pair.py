@@ -5,17 +5,15 @@ from dataclasses import replace
 import numpy as np
 from anndata import AnnData
 
-from featmatch.matching.answer import Answer, MethodAnswer
-from featmatch.matching.curves import fit_curves
 from featmatch.matching.fused.route import FusedRoute
 from featmatch.matching.known_pairs import locate, pairs_by_name
-from featmatch.matching.masses.columns import choose_mass_columns
 from featmatch.matching.masses.shift import refuse_proton_shift
+from featmatch.matching.masses.window import choose_mass_columns
 from featmatch.matching.methods import whole_studies
-from featmatch.matching.route import KnownPairs
+from featmatch.matching.route import Answer, KnownPairs, MethodAnswer
 from featmatch.matching.shared_specimens import shared_specimens
 from featmatch.matching.side import Side, check_size
-from featmatch.matching.summary import name_agreement, summarise
+from featmatch.matching.summary import fit_curves, name_agreement, summarise
 from featmatch.matching.table import candidate_table
 from featmatch.model.pair import PairMatch, UserPairs
 from featmatch.model.progress import Progress, silent

@@ -1,14 +1,13 @@
 """The facts from which a reader can check a matching."""
 
 from collections.abc import Sequence
+from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
 
-from featmatch.matching.answer import Answer, MethodAnswer
-from featmatch.matching.curves import Curves
-from featmatch.matching.evidence.similarity import FEWEST_SAMPLES
-from featmatch.matching.route import Coupling, KnownPairs
+from featmatch.matching.evidence.likelihoods import FEWEST_SAMPLES
+from featmatch.matching.route import Answer, Coupling, KnownPairs, MethodAnswer
 from featmatch.matching.side import Side
 from featmatch.matching.verdict import evidence_use, verdict_of, warnings_of
 from featmatch.model.pair import (
@@ -17,12 +16,105 @@ from featmatch.model.pair import (
     ConfidenceHistogram,
     CorrelationSample,
     MethodFit,
+    MzCalibration,
     NameAgreement,
     Numbers,
     PairSummary,
+    RtDrift,
 )
 from featmatch.model.settings import MatchSettings
-from featmatch.solvers.pairs import Indices, Pairs
+from featmatch.solvers.pairs import Floats, Indices, Pairs
+from featmatch.solvers.trend import Trend
+
+# The m/z calibration and RT drift of a finished matching, in the user's units.
+
+FEWEST_PAIRS = 3
+
+
+@dataclass(frozen=True)
+class Line:
+    x: Floats
+    y: Floats
+    scale: Floats
+
+    def rounded(self) -> tuple[Numbers, ...]:
+        return tuple(tuple(values.round(6).tolist()) for values in (self.x, self.y, self.scale))
+
+
+@dataclass(frozen=True)
+class Curves:
+    mz_shift: float
+    calibration: Line | None
+    drift: Line | None
+
+    def mz_residual_ppm(self, mz_a: Floats, mz_b: Floats) -> Floats:
+        error = _ppm(mz_a + self.mz_shift, mz_b)
+        if self.calibration is None:
+            return error
+        return error - np.interp(mz_a, self.calibration.x, self.calibration.y)
+
+    def rt_residual(self, rt_a: Floats, rt_b: Floats) -> Floats:
+        if self.drift is None:
+            return np.full(len(rt_a), np.nan)
+        return rt_b - np.interp(rt_a, self.drift.x, self.drift.y)
+
+    @property
+    def mz_calibration(self) -> MzCalibration | None:
+        return MzCalibration(*self.calibration.rounded()) if self.calibration else None
+
+    @property
+    def rt_drift(self) -> RtDrift | None:
+        return RtDrift(*self.drift.rounded()) if self.drift else None
+
+
+def fit_curves(a: Side, b: Side, coupling: Coupling, mz_shift: float) -> Curves:
+    likely = coupling.confidence > LIKELY
+    rows, columns = coupling.pairs.rows[likely], coupling.pairs.columns[likely]
+    times = (a.column("rt")[rows], b.column("rt")[columns]) if "rt" in coupling.evidence else None
+    masses = a.mass[rows], b.mass[columns]
+    return curves_through(masses, times, coupling.confidence[likely], mz_shift)
+
+
+def curves_through(
+    masses: tuple[Floats, Floats],
+    times: tuple[Floats, Floats] | None,
+    weights: Floats,
+    mz_shift: float,
+) -> Curves:
+    """The curves from the first to the second values of some likely pairs."""
+    mz_a, mz_b = masses
+    calibration = _fit_line(mz_a, _ppm(mz_a + mz_shift, mz_b), weights, most_knots=16)
+    drift = _fit_line(*times, weights, most_knots=80) if times else None
+    if drift:
+        # Midway between the lowest rising curve above the fit and the highest one below it.
+        above, below = np.maximum.accumulate(drift.y), np.minimum.accumulate(drift.y[::-1])[::-1]
+        drift = Line(drift.x, (above + below) / 2, drift.scale)
+    return Curves(mz_shift, calibration, drift)
+
+
+def _ppm(expected: Floats, found: Floats) -> Floats:
+    return (found / expected - 1) * 1e6
+
+
+def _fit_line(x: Floats, y: Floats, weights: Floats, most_knots: int) -> Line | None:
+    known = np.isfinite(x + y)
+    x, y, weights = x[known], y[known], weights[known]
+    if len(x) < FEWEST_PAIRS or np.ptp(x) == 0:
+        return None
+    # The trend's vague prior is meant for values of about unit size around zero.
+    centre, unit = np.median(y), y.std() + 1e-9
+    no_traits = np.empty((0, len(x)))
+    trend = Trend(
+        x, (y - centre) / unit, no_traits, weights, most_knots=most_knots, smallest_scale=1e-4
+    )
+    for _ in range(4):
+        trend.refit(weights)
+    knots = trend.places.knots
+    scale = np.exp(np.interp(knots, trend.scale_places.knots, trend.log_scales))
+    return Line(knots, centre + unit * trend.curve.heights, unit * scale)
+
+
+# The facts from which a reader can check a matching.
 
 CORRELATIONS_TO_KEEP = 1500
 # The median absolute deviation of a normal distribution, in standard deviations.

@@ -6,12 +6,12 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from featmatch.matching.curves import Curves
 from featmatch.matching.evidence.spectra import spectral_similarity
 from featmatch.matching.known_pairs import conflicting_ions
 from featmatch.matching.methods import MethodPair
 from featmatch.matching.route import Coupling, KnownPairs
 from featmatch.matching.side import Side
+from featmatch.matching.summary import Curves
 from featmatch.model.evidence import EVIDENCE_KINDS
 from featmatch.model.pair import CANDIDATE_COLUMNS
 from featmatch.model.settings import MatchSettings

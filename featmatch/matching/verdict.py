@@ -3,10 +3,9 @@
 import numpy as np
 import pandas as pd
 
-from featmatch.matching.answer import Answer
-from featmatch.matching.evidence.similarity import FEWEST_SAMPLES
+from featmatch.matching.evidence.likelihoods import FEWEST_SAMPLES
 from featmatch.matching.methods import unpaired_methods
-from featmatch.matching.route import Coupling
+from featmatch.matching.route import Answer, Coupling
 from featmatch.matching.side import Side
 from featmatch.model.evidence import EVIDENCE, EvidenceKind
 from featmatch.model.pair import LIKELY, AnchorCount, EvidenceUse, Verdict

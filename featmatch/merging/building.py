@@ -6,15 +6,12 @@ import pandas as pd
 from anndata import AnnData
 
 from featmatch.merging.annotation.transfer import transfer_annotations
+from featmatch.merging.coordinates import FittedPair, in_name_order
 from featmatch.merging.families import with_families
-from featmatch.merging.features import describe_features
-from featmatch.merging.flags import flag_features
-from featmatch.merging.members import build_members, collect_links
+from featmatch.merging.features import describe_features, flag_features
+from featmatch.merging.members import build_members, collect_links, pair_tables
 from featmatch.merging.methods import Methods, join_methods
-from featmatch.merging.numbering import Numbering
-from featmatch.merging.orientation import FittedPair, in_name_order
-from featmatch.merging.originals import original_studies, split_by_method
-from featmatch.merging.pair_tables import pair_tables
+from featmatch.merging.originals import Numbering, original_studies, split_by_method
 from featmatch.merging.same_compounds import with_same_compounds
 from featmatch.merging.samples import build_samples
 from featmatch.model.columns import plain

@@ -5,12 +5,10 @@ from collections.abc import Sequence
 import numpy as np
 import pandas as pd
 
-from featmatch.chemistry.families import Families, assemble, find_links
-from featmatch.chemistry.families.assembly import MONOISOTOPIC
-from featmatch.chemistry.families.links import MAX_SAMPLES
-from featmatch.chemistry.families.relations import STATED
+from featmatch.chemistry.families import MONOISOTOPIC, Families, assemble, find_links
+from featmatch.chemistry.ion_links import MAX_SAMPLES, STATED
 from featmatch.chemistry.names import names_agree
-from featmatch.merging.harmonising.regression import row_medians
+from featmatch.merging.harmonising.acquisition import row_medians
 from featmatch.merging.members import rows_by_study
 from featmatch.merging.originals import OriginalStudy
 from featmatch.model.columns import as_number, as_text

@@ -10,7 +10,7 @@ from anndata import AnnData
 from numpy.typing import NDArray
 
 from featmatch.merging.grouping import Links
-from featmatch.merging.numbering import Numbering
+from featmatch.merging.originals import Numbering
 from featmatch.model.consensus import merged_from
 
 # Two methods of different names are one if each has this share of its matches in the other. A

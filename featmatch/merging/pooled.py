@@ -18,8 +18,7 @@ from featmatch.merging.originals import OriginalStudy, original_studies, split_b
 from featmatch.model.columns import plain
 from featmatch.model.consensus import Consensus, mark_as_merged
 from featmatch.model.errors import InputError
-from featmatch.model.run import RunRecord
-from featmatch.model.run_json import settings_to_json
+from featmatch.model.run import RunRecord, settings_to_json
 from featmatch.model.settings import MergeSettings
 
 MAX_CELLS = 1_000_000_000

@@ -1,8 +1,11 @@
 """The record of a run: what was asked, what was read and inferred, and what came of it."""
 
-from dataclasses import dataclass, field
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Literal
+from typing import Any, Literal, TypeVar
+
+import msgspec
 
 from featmatch.model.pair import PairSummary, Verdict
 from featmatch.model.reading import ReadingFacts, ReadOptions
@@ -155,3 +158,57 @@ class RunRecord:
     def chosen_names(self) -> list[tuple[str, str]]:
         """The study and id of each feature whose annotation the user chose for its group."""
         return [(row.study_a, row.id_a) for row in self.decisions if row.decision == "name"]
+
+
+# Records to plain JSON values and back.
+
+Record = TypeVar("Record")
+
+
+def to_plain(record: Any) -> Any:
+    """The record as strict JSON holds it: dicts, lists for tuples and arrays, None for NaN."""
+    return msgspec.json.decode(msgspec.json.encode(_builtins(record)))
+
+
+def from_plain(kind: type[Record], content: Any) -> Record:
+    """Build a record, ignoring unknown keys. Content that does not fit raises a ValueError."""
+    return msgspec.convert(_builtins(content), kind)
+
+
+def _builtins(content: Any) -> Any:
+    # NumPy's scalars and arrays are the only other types in a record or in `uns`.
+    return msgspec.to_builtins(content, enc_hook=lambda value: value.tolist())
+
+
+# The layout of run.json: the run's record, with its settings and each pair on one level.
+
+_PLOT_DATA = ("confidence_histogram", "correlation_sample")
+_ONCE_WRITTEN = ("outcome", "files")
+
+
+def run_to_json(record: RunRecord) -> dict[str, Any]:
+    content = to_plain(replace(record, input_paths=()))
+    del content["input_paths"]
+    for key in _ONCE_WRITTEN if record.outcome is None else ():
+        del content[key]
+    content["settings"] = settings_to_json(record.settings)
+    for pair in content["pairs"]:
+        pair |= {key: value for key, value in pair.pop("summary").items() if key not in _PLOT_DATA}
+    return content
+
+
+def settings_to_json(settings: RunSettings) -> dict[str, Any]:
+    content = to_plain(settings)
+    matching, merging = content.pop("matching"), content.pop("merging")
+    return matching | content | merging
+
+
+def run_from_json(content: Mapping[str, Any]) -> RunRecord:
+    """Content that is no run's record raises a KeyError, TypeError or ValueError."""
+    settings = content["settings"]
+    nested = {
+        "settings": {**settings, "matching": {**settings, "mz_shift": None}, "merging": settings},
+        "pairs": [{**pair, "summary": pair} for pair in content["pairs"]],
+        "input_paths": (),
+    }
+    return from_plain(RunRecord, {**content, **nested})

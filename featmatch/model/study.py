@@ -10,11 +10,11 @@ from anndata import AnnData
 
 from featmatch.model.errors import InputError
 from featmatch.model.reading import ReadingFacts
+from featmatch.model.run import from_plain
 from featmatch.model.sample_types import (
     SAMPLE_TYPES,
     sample_types_from_names,
 )
-from featmatch.model.serialising import from_plain
 
 NUMBER_COLUMNS = ("mz", "rt", "neutral_mass")
 TEXT_COLUMNS = (

@@ -23,19 +23,21 @@ from featmatch.model.settings import (
     Zeros,
 )
 from featmatch.pipeline import stages
-from featmatch.pipeline.job import Input, Job
-from featmatch.pipeline.naming import name_meant, study_names
 from featmatch.pipeline.options import (
+    Input,
+    Job,
     PerStudy,
     Words,
     annotations_by_study,
     by_study,
     listed,
     mz_shifts,
+    name_meant,
     preprocess_settings,
     read_options_by_study,
     require_study,
     spectra_by_study,
+    study_names,
     words,
 )
 from featmatch.pipeline.workers import Workers

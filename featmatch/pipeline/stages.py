@@ -16,7 +16,7 @@ from featmatch.model.errors import InputError
 from featmatch.model.progress import Progress
 from featmatch.model.settings import RunSettings
 from featmatch.pipeline.inputs import read_inputs
-from featmatch.pipeline.job import Job
+from featmatch.pipeline.options import Job
 from featmatch.pipeline.record import record_run
 from featmatch.pipeline.schedule import MOST_FOR_ALL_PAIRS, plan_more_pairs, plan_pairs
 from featmatch.pipeline.user_pairs import read_opinions

@@ -6,8 +6,7 @@ makes the study. `sheets`, `spectra` and `methods` then add what lies in other f
 """
 
 from featmatch.model.reading import ReadOptions
-from featmatch.readers.companions import require_sample_types
-from featmatch.readers.dispatch import StudySource, read
+from featmatch.readers.dispatch import StudySource, read, require_sample_types
 from featmatch.readers.producers.catalogue import MERGED_FORMAT
 from featmatch.readers.sheets import with_sample_metadata, with_sample_sheets
 from featmatch.readers.small_tables import read_annotations, read_side_table

@@ -16,11 +16,11 @@ from scipy import sparse
 from featmatch.chemistry.spectra import INTENSITY_KEY, MZ_KEY
 from featmatch.model.errors import InputError
 from featmatch.model.reading import ReadingFacts, ReadOptions
-from featmatch.model.serialising import from_plain
+from featmatch.model.run import from_plain
 from featmatch.model.study import FEATURE_COLUMNS, make_study
 from featmatch.readers.cells import files
-from featmatch.readers.cells.frames import table_from_frame
 from featmatch.readers.cells.table import listed, text_column
+from featmatch.readers.cells.workbook import table_from_frame
 from featmatch.readers.producers.catalogue import Producer
 from featmatch.readers.roles.feature_columns import find_roles, refuse_unclear_masses
 from featmatch.readers.roles.features import level_column, read_features

@@ -12,9 +12,8 @@ from featmatch.model.consensus import mark_as_merged, studies_in_header
 from featmatch.model.errors import FeatmatchWarning, InputError
 from featmatch.model.reading import ReadingFacts, ReadOptions
 from featmatch.model.study import make_study
-from featmatch.readers.cells.notation import looks_numeric
 from featmatch.readers.cells.numbers import LARGEST_LOG
-from featmatch.readers.cells.table import Table, listed
+from featmatch.readers.cells.table import Table, listed, looks_numeric
 from featmatch.readers.producers import catalogue
 from featmatch.readers.producers.catalogue import Producer
 from featmatch.readers.roles.feature_columns import (

@@ -15,14 +15,13 @@ from threadpoolctl import threadpool_limits
 from featmatch.export.store import open_store
 from featmatch.merging.building import build_consensus, group_members
 from featmatch.merging.harmonising import checked_steps
-from featmatch.merging.pair_tables import pair_tables
+from featmatch.merging.members import pair_tables
 from featmatch.merging.pooled import merged_study
 from featmatch.model.consensus import Consensus
 from featmatch.model.pair import PairMatch
 from featmatch.model.progress import Progress, silent
 from featmatch.model.records import Records
-from featmatch.model.run import RunRecord
-from featmatch.model.run_json import run_to_json
+from featmatch.model.run import RunRecord, run_to_json
 from featmatch.model.settings import Join
 from featmatch.result.tables import annotated_input, confidence_matrix
 from featmatch.result.writing import write_result

@@ -1,18 +1,41 @@
 """Tables that combine the pairs or the inputs with the consensus."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 
 import pandas as pd
 from anndata import AnnData
 from scipy.sparse import csr_array
 
-from featmatch.merging.annotation import attach
-from featmatch.merging.members import MIN_LISTED
-from featmatch.merging.pair_tables import pair_tables
+from featmatch.merging.annotation.records import annotated_input as with_received_names
+from featmatch.merging.members import MIN_LISTED, pair_tables
 from featmatch.model.consensus import Pairs
 from featmatch.model.errors import InputError
 from featmatch.model.records import Records
-from featmatch.result.naming import matched_pair
+
+# Find the pair of studies that a caller names.
+
+
+def matched_pair(
+    pairs: Collection[tuple[str, str]], a: str | None, b: str | None
+) -> tuple[str, str]:
+    """The two names in the order in which they were matched. A lone pair needs no names."""
+    if a is None and b is None and len(pairs) == 1:
+        return next(iter(pairs))
+    for pair in pairs:
+        if pair in ((a, b), (b, a)):
+            return pair
+    names = dict.fromkeys(name for pair in pairs for name in pair)
+    if a != b and a in names and b in names:
+        raise InputError(
+            f"{a} and {b} were not matched directly; the merged table links them through other "
+            "studies. To match every pair, give --all-pairs (all_pairs=True) and no --reference."
+        )
+    raise InputError(
+        f"Name two studies that were matched with each other, of {', '.join(map(repr, names))}."
+    )
+
+
+# Tables that combine the pairs or the inputs with the consensus.
 
 
 def listed_pairs(records: Records, *, accepted_only: bool) -> pd.DataFrame:
@@ -36,4 +59,4 @@ def confidence_matrix(
 def annotated_input(records: Records, study: str) -> AnnData:
     if study not in records.studies:
         raise InputError(f"There is no study {study!r}; there are {', '.join(records.studies)}.")
-    return attach.annotated_input(records.studies[study], study, records.consensus)
+    return with_received_names(records.studies[study], study, records.consensus)

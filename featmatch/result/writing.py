@@ -12,10 +12,9 @@ from featmatch.export.folder import REPORT, inputs_in, result_folder
 from featmatch.export.merged import write_merged
 from featmatch.export.output_folder import files_in
 from featmatch.export.store import RECORD, write_record, write_store
-from featmatch.export.study_csv import write_studies
-from featmatch.export.tables import write_csv, write_csv_parts
+from featmatch.export.tables import write_csv, write_csv_parts, write_studies
 from featmatch.merging.harmonising import correction_warnings, corrections_of, describe_corrections
-from featmatch.merging.pair_tables import pair_tables
+from featmatch.merging.members import pair_tables
 from featmatch.merging.pooled import merged_parts
 from featmatch.model.progress import Progress
 from featmatch.model.records import Records

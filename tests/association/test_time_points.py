@@ -3,7 +3,7 @@ import pandas as pd
 import pytest
 
 from featmatch import InputError
-from featmatch.association.time_points import TimePoints, place_visits, visit_weights
+from featmatch.association.roster import TimePoints, place_visits, visit_weights
 
 
 def place(times, visits_each, bins=None):

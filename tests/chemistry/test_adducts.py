@@ -6,11 +6,11 @@ from hypothesis import strategies as st
 from featmatch.chemistry.adducts import (
     adduct_key,
     adduct_polarity,
+    formula_mass,
     ion_mz,
     parse_adduct,
     parse_adducts,
 )
-from featmatch.chemistry.formulas import formula_mass
 
 # The m/z for a neutral mass of 500, and the charge.
 IONS = {

@@ -7,8 +7,7 @@ from pyteomics import mgf
 from typer.testing import CliRunner
 
 from featmatch import InputError, read
-from featmatch.chemistry.adducts import ion_mz
-from featmatch.chemistry.formulas import formula_mass
+from featmatch.chemistry.adducts import formula_mass, ion_mz
 from featmatch.chemistry.spectra import spectra_of
 from featmatch.cli.app import app
 

@@ -2,8 +2,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from featmatch.chemistry.adducts import COMMON_ADDUCTS
-from featmatch.chemistry.formulas import formula_mass
+from featmatch.chemistry.adducts import COMMON_ADDUCTS, formula_mass
 from featmatch.chemistry.libraries import unfitted_ions, with_library_ions
 from featmatch.model.study import make_study, reading_facts
 

@@ -5,7 +5,7 @@ import pytest
 from typer.main import get_command
 
 from featmatch.cli.app import app
-from featmatch.cli.rerun import rerun_command
+from featmatch.cli.match import rerun_command
 
 MATCH = get_command(app).commands["match"]
 

@@ -6,7 +6,7 @@ import pytest
 
 import featmatch
 from featmatch.chemistry.spectra import spectra_of
-from featmatch.pipeline.naming import study_names
+from featmatch.pipeline.options import study_names
 
 
 @pytest.mark.parametrize(

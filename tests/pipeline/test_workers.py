@@ -40,7 +40,7 @@ def test_a_fault_in_a_local_worker_stops_them_all(serial):
 
 BUSY_POOL = """
 import signal, sys, time
-from featmatch.pipeline.local_pool import local_pool
+from featmatch.pipeline.workers import local_pool
 signal.signal(signal.SIGINT, signal.default_int_handler)
 try:
     with local_pool(2) as pool:

@@ -6,7 +6,7 @@ from typer.testing import CliRunner
 from featmatch import InputError, plan, simulate
 from featmatch.cli.app import app
 from featmatch.planning import Plan, pilot
-from featmatch.planning.halves import split
+from featmatch.planning.pilot import split
 
 
 def study(**options):

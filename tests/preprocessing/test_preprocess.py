@@ -3,7 +3,7 @@ import pandas as pd
 import pytest
 
 import featmatch
-from featmatch.preprocessing.covariates import Nuisance
+from featmatch.preprocessing.profiles import Nuisance
 
 
 @pytest.fixture

@@ -2,10 +2,9 @@ import numpy as np
 from scipy.special import expit
 from sklearn.linear_model import LogisticRegression
 
-from featmatch.solvers.logistic import fit_logistic
-from featmatch.solvers.monotone_path import on_monotone_path
-from featmatch.solvers.smoothing import Positions
-from featmatch.solvers.tracking import likeliest_track
+from featmatch.solvers.scores import fit_logistic
+from featmatch.solvers.tracking import likeliest_track, on_monotone_path
+from featmatch.solvers.trend import Positions
 
 
 def test_logistic_steps_reach_the_fit_of_scikit_learn():

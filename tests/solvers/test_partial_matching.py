@@ -3,9 +3,12 @@ from itertools import product
 import numpy as np
 import pytest
 
-from featmatch.solvers.exact_matching import exact_marginals
 from featmatch.solvers.pairs import Pairs
-from featmatch.solvers.partial_matching import matching_marginals, propagate_beliefs
+from featmatch.solvers.partial_matching import (
+    exact_marginals,
+    matching_marginals,
+    propagate_beliefs,
+)
 
 
 def enumerated(pairs, scores):

@@ -8,7 +8,7 @@ from matplotlib.figure import Figure
 
 import featmatch
 from featmatch import plots
-from featmatch.views.charts.curves import CurveCharts
+from featmatch.views.charts.matching import CurveCharts
 
 
 @pytest.fixture

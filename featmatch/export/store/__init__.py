@@ -4,7 +4,7 @@ Every later release must open what this one wrote. So a change here needs a new 
 a migration like `format_1`. docs/outputs.md describes the files.
 """
 
+from featmatch.export.store.files import RECORD, listed_files, write_record
 from featmatch.export.store.records import open_store, write_store
-from featmatch.export.store.run_file import RECORD, listed_files, write_record
 
 __all__ = ["RECORD", "listed_files", "open_store", "write_record", "write_store"]

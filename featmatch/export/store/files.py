@@ -1,17 +1,26 @@
-"""The store's Parquet files, which are opened at once and parsed on use."""
+"""The files of a stored result: run.json, and Parquet files that are parsed on use."""
 
+import json
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
+from dataclasses import dataclass
 from pathlib import Path
-from typing import TypeVar
+from typing import Any, Literal, TypeVar
 
+import msgspec
+import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet
+from numpy.typing import NDArray
 
+from featmatch.export.output_folder import UNFINISHED
 from featmatch.export.tables import arrow_table
 from featmatch.model.columns import plain
 from featmatch.model.errors import InputError
+from featmatch.model.run import FORMAT, FORMAT_VERSION, RunRecord, run_to_json
+
+# The store's Parquet files, which are opened at once and parsed on use.
 
 Key = TypeVar("Key")
 Value = TypeVar("Value")
@@ -81,3 +90,141 @@ def reporting_damage(path: Path) -> Iterator[None]:
             f"{path} is missing or damaged ({error}). Copy the whole result folder again, or "
             "rerun featmatch match."
         ) from error
+
+
+# run.json, the record of a run, whose presence marks a complete result.
+
+RECORD = "run.json"
+
+
+def write_record(run: RunRecord, folder: Path) -> None:
+    text = json.dumps(run_to_json(run), indent=2)
+    (folder / RECORD).write_text(text + "\n", encoding="ascii")
+
+
+def read_content(folder: Path) -> dict[str, Any]:
+    """The JSON of a result in this format or an earlier one."""
+    path = folder / RECORD
+    if not path.is_file() and (folder / UNFINISHED).exists():
+        raise InputError(
+            f"{folder} holds only part of a result: featmatch was stopped while it replaced the "
+            "files. Run the command again with --force."
+        )
+    if not path.is_file():
+        raise InputError(
+            f"{folder} holds no result: there is no {RECORD} in it. "
+            "Name the folder that `featmatch match -o` wrote."
+        )
+    with reporting_damage(path):
+        content = json.loads(path.read_bytes())
+        if not isinstance(content, dict) or content.get("format") != FORMAT:
+            raise ValueError("it does not describe a result of featmatch match")
+        is_newer = content["format_version"] > FORMAT_VERSION
+    if is_newer:
+        raise InputError(
+            f"{path} is in format {content['format_version']}, and this featmatch reads formats up "
+            f"to {FORMAT_VERSION}. Upgrade featmatch."
+        )
+    return content
+
+
+def listed_files(folder: Path) -> list[str]:
+    """The files of the result in a folder, by its own account. None if there is no result."""
+    try:
+        names = read_content(folder).get("files")
+    except (InputError, OSError):
+        return []
+    return [RECORD, *map(str, names if isinstance(names, list) else ())]
+
+
+# A study's values in the store: exact, and for rounded intensities a third of their size.
+#
+# The matrix is one long column. Values with few decimals are kept as whole multiples of their last
+# digit, which Parquet packs into as many bits as they need.
+
+_METADATA_KEY = b"featmatch"
+_MOST_DECIMALS = 6
+_LARGEST_EXACT = 2.0**53
+_MISSING = -1
+_CELLS_PER_BLOCK = 250_000
+
+Floats = NDArray[np.floating]
+
+
+@dataclass(frozen=True)
+class _Layout:
+    shape: tuple[int, int]
+    order: Literal["C", "F"]
+    """"C" if the column runs sample by sample, "F" if feature by feature."""
+    decimals: int | None
+    """None if the column holds the values themselves."""
+
+
+def write_values(values: Floats, measured: NDArray[np.bool_] | None, path: Path) -> None:
+    """`measured` is the layer of that name, which a study of several methods has."""
+    order: Literal["C", "F"] = "F" if values.flags.f_contiguous else "C"
+    decimals = _decimals(values, order)
+    layout = _Layout((values.shape[0], values.shape[1]), order, decimals)
+    fields = [("value", pa.from_numpy_dtype(values.dtype) if decimals is None else pa.int64())]
+    fields += [] if measured is None else [("measured", pa.bool_())]
+    schema = pa.schema(
+        [pa.field(*field, nullable=False) for field in fields],
+        metadata={_METADATA_KEY: msgspec.json.encode(layout)},
+    )
+    with pyarrow.parquet.ParquetWriter(
+        path,
+        schema,
+        use_dictionary=False,
+        column_encoding={"value": "PLAIN" if decimals is None else "DELTA_BINARY_PACKED"},
+        compression="none",
+        write_statistics=False,
+        write_page_checksum=True,
+    ) as writer:
+        matrices = [values] if measured is None else [values, measured]
+        for block, *flags in zip(*(_blocks(matrix, order) for matrix in matrices), strict=True):
+            cells = block if decimals is None else _as_multiples(block, decimals)
+            writer.write_table(pa.table([cells, *flags], schema=schema))
+
+
+def read_values(stored: StoredTable) -> tuple[Floats, NDArray[np.bool_] | None]:
+    with stored.opened() as file:
+        layout = msgspec.json.decode(file.schema_arrow.metadata[_METADATA_KEY], type=_Layout)
+        table = file.read()
+        columns = {
+            name: table[name].to_numpy().reshape(layout.shape, order=layout.order)
+            for name in table.column_names
+        }
+        cells = columns["value"]
+    if layout.decimals is None:
+        return cells, columns.get("measured")
+    values = cells / 10.0**layout.decimals
+    values[cells == _MISSING] = np.nan
+    return values, columns.get("measured")
+
+
+def _blocks(matrix: np.ndarray, order: str) -> Iterator[np.ndarray]:
+    lines = matrix if order == "C" else matrix.T
+    step = max(1, _CELLS_PER_BLOCK // max(1, lines.shape[1]))
+    return (lines[start : start + step].ravel() for start in range(0, len(lines), step))
+
+
+def _decimals(values: Floats, order: str) -> int | None:
+    """The fewest decimals that give every value back exactly, if they are few and none is < 0."""
+    if values.dtype != np.float64 or values.size == 0:
+        return None
+    decimals, largest = 0, 0.0
+    for block in _blocks(values, order):
+        if np.fmin.reduce(block) < 0:
+            return None
+        largest = np.fmax(largest, np.fmax.reduce(block))
+        # NaN is neither below nor above, and so passes.
+        while ((rounded := block.round(decimals)) < block).any() or (rounded > block).any():
+            decimals += 1
+            if decimals > _MOST_DECIMALS:
+                return None
+    # Well below this, scaling by a further power of ten rounds to the same digits.
+    return decimals if largest * 10**decimals < _LARGEST_EXACT / 8 else None
+
+
+def _as_multiples(block: Floats, decimals: int) -> NDArray[np.int64]:
+    return np.fmax(np.rint(block * 10.0**decimals), _MISSING).astype(np.int64)

@@ -11,15 +11,20 @@ from anndata import AnnData
 
 from featmatch.chemistry.spectra import Spectra, spectra_of, with_spectra
 from featmatch.export.store import format_1
-from featmatch.export.store.files import OnDemand, StoredTable, reporting_damage, write_table
-from featmatch.export.store.run_file import RECORD, read_content
-from featmatch.export.store.values import read_values, write_values
+from featmatch.export.store.files import (
+    RECORD,
+    OnDemand,
+    StoredTable,
+    read_content,
+    read_values,
+    reporting_damage,
+    write_table,
+    write_values,
+)
 from featmatch.model.consensus import Consensus, mark_as_merged
 from featmatch.model.pair import PairMatch, PairSummary
 from featmatch.model.records import Records
-from featmatch.model.run import StudyRecord
-from featmatch.model.run_json import run_from_json
-from featmatch.model.serialising import from_plain, to_plain
+from featmatch.model.run import StudyRecord, from_plain, run_from_json, to_plain
 
 _SUMMARIES = "summaries.json"
 _TABLE_FILES = {

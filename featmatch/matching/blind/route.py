@@ -1,22 +1,215 @@
 """The route without m/z, from two studies to their coupling."""
 
-from dataclasses import replace
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, replace
 from itertools import count
 
 import numpy as np
 from scipy.special import expit
 
 from featmatch.matching.blind import priors
-from featmatch.matching.blind.inputs import Inputs, gather
-from featmatch.matching.blind.problem import Problem, anchor_log_odds
-from featmatch.matching.blind.runs import match_from_nothing
-from featmatch.matching.blind.stand_ins import StandIns, match_decoy
+from featmatch.matching.blind.problem import (
+    KIND_OF_TRAIT,
+    Features,
+    Inputs,
+    Problem,
+    anchor_log_odds,
+    centred_rows,
+    gather,
+)
+from featmatch.matching.blind.search import (
+    Matching,
+    Search,
+    correlation_scores,
+    couple,
+    refine,
+    specimen_scores,
+    to_leads,
+    typical,
+)
 from featmatch.matching.route import Coupling, KnownPairs
 from featmatch.matching.side import Side
 from featmatch.model.pair import LIKELY
 from featmatch.model.progress import Progress
 from featmatch.model.settings import MatchSettings
-from featmatch.solvers.pairs import Pairs
+from featmatch.solvers.dense import Array
+from featmatch.solvers.dense.regression_profiles import subtract_rivals
+from featmatch.solvers.pairs import Floats, Indices, Pairs
+
+# Match a problem several times from different starts, and weigh the evidence for the mean.
+
+
+@dataclass(frozen=True)
+class ScoredMatching:
+    matching: Matching
+    leads: Floats
+    """Each pair's log likelihood ratio against its rivals, from all evidence but the anchors."""
+    traits: Floats
+    """The part of that ratio that the traits give."""
+    evidence: dict[str, Floats]
+
+    @property
+    def typical_lead(self) -> float:
+        return max(typical(self.leads, self.matching.weights), 1e-3)
+
+    @property
+    def steady_share(self) -> float:
+        return self.matching.steady / min(self.matching.pairs.shape)
+
+
+def match_from_nothing(problem: Problem, on_run: Callable[[], None]) -> ScoredMatching:
+    """The mean of several runs, in which a pair that only one of them finds counts little.
+
+    A run that ends far less steady than the best is done again from the best.
+    """
+    specimens = specimen_scores(problem)
+    rng = np.random.default_rng(0)
+    matchings = []
+    for start in _starts(problem, specimens, rng):
+        matchings.append(refine(problem, specimens, start, rng))
+        on_run()
+    best = max(matchings, key=lambda one: one.steady)
+    for place, one in enumerate(matchings):
+        if one.steady < priors.STUCK_BELOW * best.steady:
+            matchings[place] = refine(problem, specimens, best.dense(), rng)
+    return _scored(problem, specimens, Matching.mean(matchings))
+
+
+def _starts(problem: Problem, specimens: Array | None, rng: np.random.Generator) -> Iterator[Array]:
+    if specimens is not None and not problem.n_samples:
+        # Without correlations, no score depends on the coupling and there is nothing to search.
+        yield couple(problem, specimens.copy())
+        return
+    search = Search(problem, specimens)
+    for first_trust in np.geomspace(priors.LEAST_FIRST_TRUST, 1, priors.RUNS):
+        yield search.run(rng, first_trust)
+
+
+def match_from(problem: Problem, start: Array, rng: np.random.Generator) -> ScoredMatching:
+    """One run, from the scores `start`."""
+    specimens = specimen_scores(problem)
+    return _scored(problem, specimens, refine(problem, specimens, couple(problem, start), rng))
+
+
+def _scored(problem: Problem, specimens: Array | None, matching: Matching) -> ScoredMatching:
+    pairs, weights = matching.pairs, matching.weights
+    cells = pairs.rows, pairs.columns
+    rng = np.random.default_rng(0)
+    scores = correlation_scores(problem, pairs, weights, priors.FINAL_FOLDS, rng)
+    evidence = {}
+    if problem.n_samples:
+        subtract_rivals(scores, priors.RIVALS)
+        evidence["correlation"] = scores[cells].astype(float)
+    if specimens is not None:
+        scores += specimens
+        evidence["samples"] = specimens[cells].astype(float)
+    traits = np.zeros(len(pairs))
+    for name, trait in to_leads(problem, scores, pairs, weights).items():
+        kind, ratios = KIND_OF_TRAIT[name], trait.at(pairs)
+        evidence[kind] = ratios + evidence.get(kind, 0)
+        traits += ratios
+    return ScoredMatching(matching, scores[cells].astype(float), traits, evidence)
+
+
+# Allow for the isotopes, adducts and homologues that stand in for absent partners.
+#
+# Two studies of one kind of sample align well even if they share no feature, since a feature's
+# relatives correlate much as it does. How often they pass for partners depends on the data. So each
+# study is cut into two halves with no feature in common, and these decoys are matched.
+
+NOTHING_KNOWN = KnownPairs(*np.empty((3, 0, 2), dtype=np.intp))
+
+
+def match_decoy(study: Features, seed: int) -> ScoredMatching:
+    """Match a random half of a study's features with the other half."""
+    rng = np.random.default_rng(seed)
+    one, other = np.array_split(rng.permutation(len(study)), 2)
+    decoy = Problem(_half(study, one, rng), _half(study, other, rng), NOTHING_KNOWN)
+    profiles = study.profiles if decoy.n_samples else centred_rows(study.shared)
+    return match_from(decoy, priors.DECOY_SHARPNESS * profiles[one] @ profiles[other].T, rng)
+
+
+def _half(study: Features, chosen: Indices, rng: np.random.Generator) -> Features:
+    traits = {name: trait[chosen] for name, trait in study.traits.items()}
+    return Features(_redrawn(study.values[chosen], rng), study.shared[chosen], traits)
+
+
+def _redrawn(values: Array, rng: np.random.Generator) -> Array:
+    """Draw the samples with replacement, so that two halves differ as two studies would."""
+    count = min(values.shape[1], priors.MOST_DECOY_SAMPLES)
+    if count == 0:
+        return values
+    return centred_rows(values[:, rng.choice(values.shape[1], count)]) * count**0.5
+
+
+@dataclass(frozen=True)
+class StandIns:
+    """How common stand-ins are in a matching."""
+
+    steady: float
+    """The number of steady pairs found."""
+    by_chance: float
+    """The steady pairs to expect if no feature were shared, as a multiple of those found."""
+    free_share: float
+    """The share of all pairs in which neither feature has a partner. Only they can stand in."""
+    typical_lead: float
+    typical_traits: float
+
+    @classmethod
+    def of(cls, real: ScoredMatching, decoys: Sequence[ScoredMatching]) -> "StandIns":
+        # Where real pairs lead by more than a decoy's do, fewer stand-ins reach their standard.
+        expected = np.mean(
+            [one.steady_share * min(one.typical_lead / real.typical_lead, 1) for one in decoys]
+        )
+        shape = real.matching.pairs.shape
+        # The weights overstate the overlap, as stand-ins are among them; the steady pairs
+        # understate it.
+        matched = (real.matching.weights.sum() + real.matching.steady) / 2
+        matched = min(matched, priors.LARGEST_OVERLAP * min(shape))
+        return cls(
+            real.matching.steady,
+            float((expected + 1e-9) / (real.steady_share + 1e-9)),
+            float(np.prod(1 - matched / np.array(shape))),
+            real.typical_lead,
+            typical(real.traits, real.matching.weights),
+        )
+
+    @property
+    def belief(self) -> float:
+        """The probability that the matching is more than stand-ins.
+
+        It is logistic in `-log(by_chance)`, the excess of the steady pairs over the decoys', in
+        units of that excess's error.
+        """
+        error = np.hypot(priors.DECOY_ERROR, priors.COUNTING_ERROR / np.sqrt(1 + self.steady))
+        log_odds = -np.log(self.by_chance) / error - priors.ERRORS_TO_BELIEVE
+        return max(float(expit(log_odds)), priors.LEAST_BELIEF)
+
+    def confidence(self, found: ScoredMatching) -> Floats:
+        """Each pair's `weight * belief / (1 + odds)`, with the odds that it is a stand-in.
+
+        `odds = by_chance^k free_share (twin + relative exp(-a (lead - 1) - b traits))`, with the
+        lead as a share of the typical one and the traits' evidence less the typical. The other
+        symbols are priors.
+        """
+        leads = np.maximum(found.leads / self.typical_lead, priors.SHORTEST_LEAD)
+        traits = found.traits - self.typical_traits
+        agreement = priors.RELATIVE_SLOPE * (leads - 1) + priors.RELATIVE_TRAIT_SLOPE * traits
+        either_kind = priors.TWIN_ODDS + priors.RELATIVE_ODDS * np.exp(-agreement)
+        odds = self.by_chance**priors.DECOY_WEIGHT * self.free_share * either_kind
+        return found.matching.weights * self.belief / (1 + odds)
+
+    def decoy_confidence(self, decoys: Sequence[ScoredMatching], size: int) -> Floats:
+        """The confidences that the decoys' pairs would get among the real ones.
+
+        They are thinned to the stand-ins for which a problem of `size` features has room.
+        """
+        pooled = np.sort(np.concatenate([self.confidence(decoy) for decoy in decoys]))
+        step = sum(min(decoy.matching.pairs.shape) for decoy in decoys) / size / self.free_share
+        return pooled[np.arange(len(pooled) - step / 2, 0, -step).astype(int)]
+
+
+# The route without m/z, from two studies to their coupling.
 
 STAGE = "Matching without m/z"
 TOO_LITTLE = (

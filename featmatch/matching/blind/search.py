@@ -1,16 +1,110 @@
-"""Find a rough coupling from nothing, by annealing."""
+"""Find a rough coupling by annealing, and refine it into probabilities."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
 
 import numpy as np
+from scipy.sparse import coo_array
 
 from featmatch.matching.blind import priors
-from featmatch.matching.blind.problem import Features, Problem
-from featmatch.matching.blind.scoring import Traits, fit_traits, trait_values
+from featmatch.matching.blind.problem import Features, Problem, specimen_closeness
 from featmatch.solvers.dense import Array
-from featmatch.solvers.dense.agreement import assumed_agreement
-from featmatch.solvers.dense.regression_profiles import closeness, embed
-from featmatch.solvers.dense.rivals import subtract_rivals
+from featmatch.solvers.dense.agreement import (
+    ScoreTable,
+    assumed_agreement,
+    fitted_agreement,
+    weighted_ranks,
+)
+from featmatch.solvers.dense.regression_profiles import (
+    closeness,
+    cross_fitted_closeness,
+    embed,
+    leading_pairs,
+    subtract_rivals,
+)
+from featmatch.solvers.pairs import Floats, Pairs
+from featmatch.solvers.partial_matching import propagate_beliefs
 from featmatch.solvers.scores import standard_scores
 from featmatch.solvers.sparse_gw import compress
+
+# Score every pair of features, given a coupling of the others, as a log likelihood ratio.
+
+Traits = dict[str, ScoreTable]
+
+
+def correlation_scores(
+    problem: Problem, pairs: Pairs, weights: Floats, folds: int, rng: np.random.Generator
+) -> Array:
+    """How alike the coupled pairs predict two features, up to a constant for each feature."""
+    if not problem.n_samples:
+        return np.zeros(problem.shape, dtype=np.float32)
+    profiles = problem.a.profiles, problem.b.profiles
+    scores = cross_fitted_closeness(*profiles, pairs, weights, rng, ridge=priors.RIDGE, folds=folds)
+    scores *= _power(min(problem.n_samples, *problem.shape))
+    return scores
+
+
+def specimen_scores(problem: Problem) -> Array | None:
+    """How closely two features follow each other over the specimens that both studies measured."""
+    if not problem.n_shared:
+        return None
+    scores = specimen_closeness(problem.a.shared, problem.b.shared)
+    scores *= _power(problem.n_shared)
+    subtract_rivals(scores, priors.RIVALS)
+    return scores
+
+
+def _power(dimensions: int) -> float:
+    """The k with which the likelihood of a match falls as `(squared distance)^-k`."""
+    return float(min(priors.POWER_PER_ROOT_SAMPLE * dimensions**0.5, priors.LARGEST_POWER))
+
+
+def trait_values(
+    problem: Problem, name: str, matched: tuple[Array, Array]
+) -> tuple[Floats, Floats]:
+    """A trait in both studies. Retention times become ranks, as gradients differ in shape."""
+    x, y = problem.a.traits[name], problem.b.traits[name]
+    if name == "rt":
+        return weighted_ranks(x, matched[0]), weighted_ranks(y, matched[1])
+    return x, y
+
+
+def fit_traits(problem: Problem, scores: Array, matched: tuple[Array, Array]) -> Traits:
+    """Learn the traits from `scores`, which hold the other evidence, and drop those unrelated."""
+    if not problem.a.traits:
+        return {}
+    scores = scores.copy()
+    problem.rule_out(scores)
+    problem.favour_known(scores)
+    pairs = leading_pairs(scores, priors.RIVALS)
+    shares = np.exp(scores[pairs.rows, pairs.columns] - scores.max(axis=1)[pairs.rows], dtype=float)
+    shares *= priors.LISTED_SHARE / (pairs.row_sums(shares)[pairs.rows] + 1e-300)
+    counts = shares > priors.NEGLIGIBLE
+    pairs, shares = pairs[counts], shares[counts]
+    traits = {}
+    for name in problem.a.traits:
+        x, y = trait_values(problem, name, matched)
+        table, gain = fitted_agreement(x, y, matched, pairs, shares)
+        if gain > priors.TRAIT_GAIN:
+            traits[name] = table
+    return traits
+
+
+def to_leads(problem: Problem, scores: Array, pairs: Pairs, weights: Floats) -> Traits:
+    """Add the traits to `scores`, in place, and make each pair's total relative to its rivals'."""
+    traits = fit_traits(problem, scores, (pairs.row_sums(weights), pairs.column_sums(weights)))
+    for trait in traits.values():
+        trait.add_to(scores)
+    subtract_rivals(scores, priors.RIVALS)
+    return traits
+
+
+def typical(values: Array, weights: Floats) -> float:
+    """The mean over the matches. Cubing the weights leaves out the doubtful ones."""
+    return float(values @ weights**3 / (np.sum(weights**3) + 1e-30))
+
+
+# Find a rough coupling from nothing, by annealing.
 
 # Smaller entries change nothing, and their products would be slow subnormal numbers.
 LOWEST_EXPONENT = -30.0
@@ -109,3 +203,102 @@ def couple(problem: Problem, scores: Array) -> Array:
     kernel *= columns / np.maximum(columns * (rows @ kernel), 1)
     kernel *= rows[:, None]
     return scores
+
+
+# Turn a rough coupling into probabilities, letting features go unmatched.
+
+
+@dataclass(frozen=True)
+class Matching:
+    """Probabilities that pairs are alike enough to match. Stand-ins are still among them."""
+
+    pairs: Pairs
+    weights: Floats
+    rounds: int = 0
+    converged: bool = True
+
+    @property
+    def steady(self) -> float:
+        """The pairs that two draws from these probabilities would have in common."""
+        return float(self.weights @ self.weights)
+
+    def dense(self) -> Array:
+        matrix = np.zeros(self.pairs.shape, dtype=np.float32)
+        matrix[self.pairs.rows, self.pairs.columns] = self.weights
+        return matrix
+
+    @classmethod
+    def mean(cls, matchings: Sequence["Matching"]) -> "Matching":
+        shape = matchings[0].pairs.shape
+        rows = np.concatenate([one.pairs.rows for one in matchings])
+        columns = np.concatenate([one.pairs.columns for one in matchings])
+        weights = np.concatenate([one.weights for one in matchings]) / len(matchings)
+        total = coo_array((weights, (rows, columns)), shape).tocsr().tocoo()
+        return cls(
+            Pairs(total.row.astype(np.intp), total.col.astype(np.intp), shape),
+            total.data,
+            max(one.rounds for one in matchings),
+            all(one.converged for one in matchings),
+        )
+
+
+def refine(
+    problem: Problem, specimens: Array | None, start: Array, rng: np.random.Generator
+) -> Matching:
+    """Alternate between scoring pairs and matching them, and average the last rounds.
+
+    Each round draws new folds, so single pairs never come to rest. The rounds end when the number
+    of steady pairs does.
+    """
+    pairs = leading_pairs(start, priors.RIVALS)
+    history = [Matching(pairs, start[pairs.rows, pairs.columns].astype(float))]
+    # A count of up to n pairs varies by at most half the root of n by chance.
+    tolerance = priors.TOLERANCE * min(problem.shape) + min(problem.shape) ** 0.5 / 2
+    for rounds in range(1, priors.MOST_ROUNDS + 1):
+        history.append(_rematch(problem, specimens, history[-1], rng))
+        recent = history[-priors.AVERAGED_ROUNDS :]
+        converged = (
+            rounds > priors.AVERAGED_ROUNDS
+            and abs(recent[-1].steady - recent[0].steady) < tolerance
+        )
+        if converged:
+            break
+    mean = Matching.mean(recent)
+    return Matching(mean.pairs, mean.weights, rounds, converged)
+
+
+def _rematch(
+    problem: Problem, specimens: Array | None, last: Matching, rng: np.random.Generator
+) -> Matching:
+    counts = last.weights > priors.NEGLIGIBLE
+    pairs, weights = last.pairs[counts], last.weights[counts]
+    scores = correlation_scores(problem, pairs, weights, priors.FOLDS, rng)
+    if specimens is not None:
+        scores += specimens
+    to_leads(problem, scores, pairs, weights)
+    typical_lead = typical(scores[pairs.rows, pairs.columns], weights)
+    problem.rule_out(scores)
+    _to_log_odds(scores, typical_lead, weights.sum())
+    anchors = problem.known.anchors
+    problem.favour_known(scores, len(anchors) - weights[pairs.among(anchors)].sum())
+    pairs = leading_pairs(scores, priors.RIVALS)
+    log_odds = scores[pairs.rows, pairs.columns].astype(float)
+    weights = propagate_beliefs(pairs, log_odds, sweeps=priors.SWEEPS)[0]
+    # After so few sweeps a column can still hold a little more than 1.
+    return Matching(pairs, weights / np.maximum(pairs.column_sums(weights), 1)[pairs.columns])
+
+
+def _to_log_odds(leads: Array, typical_lead: float, matched: float) -> None:
+    """Turn the leads s, in place, into log odds against leaving both features unmatched.
+
+    They are `(s_ij - b_ij) + slope (b_ij - threshold typical) + prior`, where b_ij is the mean of
+    the best lead in the row and the best in the column. The first term says which partner a feature
+    has, and the second whether it has one. The prior grows with the shares p and q of the two
+    studies that are matched, as `log(sqrt(p q) / ((1 - p) (1 - q)))`.
+    """
+    shares = np.clip(matched, 1, priors.LARGEST_OVERLAP * min(leads.shape)) / np.array(leads.shape)
+    prior = priors.LEAD_LOG_ODDS + priors.OVERLAP_WEIGHT * np.log(shares**0.5 / (1 - shares)).sum()
+    offset = float(prior - priors.LEAD_SLOPE * priors.LEAD_THRESHOLD * typical_lead)
+    best_in_row, best_in_column = leads.max(axis=1, keepdims=True), leads.max(axis=0)
+    leads -= (1 - priors.LEAD_SLOPE) / 2 * best_in_row - offset
+    leads -= (1 - priors.LEAD_SLOPE) / 2 * best_in_column

@@ -3,8 +3,7 @@
 import numpy as np
 
 from featmatch.matching.candidates import Candidates
-from featmatch.matching.evidence.agreement import Agreement
-from featmatch.matching.evidence.likelihoods import Term
+from featmatch.matching.evidence.likelihoods import Agreement, Term
 from featmatch.solvers.pairs import Floats
 from featmatch.solvers.scores import varies
 

@@ -4,15 +4,17 @@ import numpy as np
 
 from featmatch.matching import priors
 from featmatch.matching.candidates import Candidates
-from featmatch.matching.evidence.likelihoods import Context, Likelihoods, Term
-from featmatch.matching.evidence.similarity import (
+from featmatch.matching.evidence.likelihoods import (
     RANDOM_PAIRS,
+    Context,
+    Likelihoods,
+    Term,
     can_correlate,
     similarity_likelihoods,
 )
 from featmatch.matching.masses.window import NOMINAL_MASS
-from featmatch.solvers.logistic import fit_logistic
 from featmatch.solvers.pairs import Floats, Indices, Pairs
+from featmatch.solvers.scores import fit_logistic
 from featmatch.solvers.sparse_gw import CrossFit
 
 N_FOLDS = 5

@@ -3,10 +3,8 @@
 import numpy as np
 
 from featmatch.matching.candidates import Candidates
-from featmatch.matching.evidence.agreement import Agreement
-from featmatch.matching.evidence.likelihoods import Term
+from featmatch.matching.evidence.likelihoods import Agreement, Term, can_correlate
 from featmatch.matching.evidence.shape import Shape
-from featmatch.matching.evidence.similarity import can_correlate
 from featmatch.solvers.scores import varies
 
 

@@ -14,12 +14,10 @@ from featmatch.matching.evidence.likelihoods import (
     full_ratios,
 )
 from featmatch.matching.evidence.residuals import residual_densities
-from featmatch.solvers.monotone_path import on_monotone_path
 from featmatch.solvers.pairs import Floats, Indices
 from featmatch.solvers.scores import varies
-from featmatch.solvers.smoothing import blurred
-from featmatch.solvers.tracking import likeliest_track
-from featmatch.solvers.trend import Trend
+from featmatch.solvers.tracking import likeliest_track, on_monotone_path
+from featmatch.solvers.trend import Trend, blurred
 
 EARLIEST, LATEST, CELLS_PER_RUN = -1, 2, 200
 # Tracking takes a step for each feature. With more, a grid is fine enough to find the curve.

@@ -3,9 +3,11 @@
 import numpy as np
 
 from featmatch.matching.candidates import Candidates
-from featmatch.matching.evidence.likelihoods import Context, Likelihoods, Term
-from featmatch.matching.evidence.similarity import (
+from featmatch.matching.evidence.likelihoods import (
     FEWEST_SAMPLES,
+    Context,
+    Likelihoods,
+    Term,
     can_correlate,
     similarity_likelihoods,
     with_random_pairs,

@@ -4,9 +4,11 @@ import numpy as np
 
 from featmatch.matching import priors
 from featmatch.matching.candidates import Candidates
-from featmatch.matching.evidence.likelihoods import Context, Likelihoods, Term
-from featmatch.matching.evidence.similarity import (
+from featmatch.matching.evidence.likelihoods import (
     RANDOM_PAIRS,
+    Context,
+    Likelihoods,
+    Term,
     similarity_likelihoods,
     with_random_pairs,
 )

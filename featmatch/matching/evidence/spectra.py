@@ -5,9 +5,11 @@ from numpy.typing import NDArray
 
 from featmatch.chemistry.spectra import similarity
 from featmatch.matching.candidates import Candidates
-from featmatch.matching.evidence.likelihoods import Context, Likelihoods, Term
-from featmatch.matching.evidence.similarity import (
+from featmatch.matching.evidence.likelihoods import (
     FEWEST_PAIRS,
+    Context,
+    Likelihoods,
+    Term,
     similarity_likelihoods,
     with_random_pairs,
 )

@@ -3,16 +3,206 @@
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.special import expit, logit
+from scipy.special import expit, logit, rel_entr
 
 from featmatch.matching import priors
 from featmatch.matching.candidates import Candidates
 from featmatch.matching.evidence.likelihoods import Drift
-from featmatch.matching.fused.shared_isomers import (
-    log_factor_of_shared_compounds,
-)
-from featmatch.matching.fused.shifted_masses import log_odds_of_correspondence
-from featmatch.matching.fused.stock import Stock
+from featmatch.matching.fused.prior_odds import Stock
+from featmatch.matching.masses.search import LARGEST_OFFSET
+from featmatch.matching.masses.window import NOMINAL_MASS, REFERENCE_MZ, Window
+from featmatch.matching.side import Side
+from featmatch.solvers.pairs import Floats, Indices, Pairs
+
+# Do the studies share compounds, or only formulas?
+#
+# A mixture always finds something. But if no compound is in both studies, a feature's look-alikes
+# in
+# the other study are mere isomers, and are like those in its own study: as common, and as strong.
+
+# Features look alike within about this many scales of the scatter around the RT curve.
+BAND = 1.5
+
+
+@dataclass(frozen=True)
+class LookAlikes:
+    """Pairs of one formula, each with how closely it elutes, from 0 to 1."""
+
+    pairs: Pairs
+    closeness: Floats
+
+    def transposed(self) -> "LookAlikes":
+        return LookAlikes(self.pairs.transposed(), self.closeness)
+
+    def best(self, strength: Floats) -> Floats:
+        """For each feature, its strongest and closest look-alike."""
+        return self.pairs.row_maxima(self.closeness * strength[self.pairs.columns])
+
+
+def log_factor_of_shared_compounds(candidates: Candidates, drift: Drift | None) -> float:
+    """The log Bayes factor of "some compounds are shared" against "the look-alikes are isomers".
+
+    Each study in turn probes the other. The share of its strong features that have a strong
+    look-alike there is compared with that share within the other study, and at a decoy shift.
+    """
+    across, decoys = _across(candidates, drift)
+    own_a, own_b = _within(candidates, drift)
+    factors = []
+    # In an untargeted table the strong features tell most, and in a curated list all count alike.
+    for power in (0, 1):
+        weight_a, weight_b = candidates.a.strength**power, candidates.b.strength**power
+        for other, decoy, others_own, weight, others_weight in (
+            (across, decoys, own_b, weight_a, weight_b),
+            (across.transposed(), decoys.transposed(), own_a, weight_b, weight_a),
+        ):
+            found = np.average(other.best(others_weight), weights=weight)
+            by_decoys = np.average(decoy.best(others_weight), weights=weight)
+            # A part of a look-alike is added, since a short list may lack them by luck.
+            own = (others_weight @ others_own.best(others_weight) + 0.3) / others_weight.sum()
+            expected = priors.ISOMER_MARGIN * max(own, by_decoys * candidates.decoy_thinning)
+            factors.append(_log_factor(found, expected, weight.sum() ** 2 / (weight @ weight)))
+    return max(*factors, _log_factor_of_pairs(candidates, len(across.pairs)))
+
+
+def _log_factor_of_pairs(candidates: Candidates, n_across: int) -> float:
+    """The same from the number of pairs, which still tells where every feature has a look-alike.
+
+    If the features were dealt to the studies at random, the pairs of one formula between them would
+    number (r Wa + Wb / r) / 2, for W ordered pairs within each and a ratio r of their sizes. Each
+    shared compound adds one.
+    """
+    n_a, n_b = candidates.pairs.shape
+    weights = np.array([n_b / n_a, n_a / n_b]) / 2
+    own = np.array([len(pairs) + 1 for pairs in candidates.own_isomers])
+    variance = priors.LOOK_ALIKES_PER_COMPOUND * (n_across + 2 * weights**2 @ own)
+    surplus = max(n_across - weights @ own, 0)
+    # The price of not knowing how many are shared, and of this being the last of several looks.
+    price = np.log1p(min(n_a, n_b) / np.sqrt(variance)) + 2
+    return float(surplus**2 / (2 * variance) - price)
+
+
+def _log_factor(found: float, expected: float, n_features: float) -> float:
+    """The binomial log likelihood ratio of a rate that was found, against the rate expected.
+
+    The rate under "some are shared" is a free parameter. Its price grows with the expected count,
+    so that a large table with no more look-alikes than expected speaks against sharing.
+    """
+    # A short list has one ion of each compound, and a whole table several.
+    count = found * n_features
+    n_features /= 1 + (priors.LOOK_ALIKES_PER_COMPOUND - 1) * count / (count + 10)
+    price = 1.5 * np.log1p(expected * n_features / 2)
+    if found <= expected:
+        return -price
+    return n_features * (rel_entr(found, expected) + rel_entr(1 - found, 1 - expected)) - price
+
+
+def _across(candidates: Candidates, drift: Drift | None) -> tuple[LookAlikes, LookAlikes]:
+    """The look-alikes among the real pairs, and among the decoys."""
+    peak = candidates.peak
+    alike = np.abs(candidates.mass_errors - peak.centre) <= peak.reach
+    closeness = np.ones(len(alike)) if drift is None else _closeness(drift.residual, drift.scale)
+    real, decoy = alike & candidates.is_real, alike & ~candidates.is_real
+    return (
+        LookAlikes(candidates.pairs[real], closeness[real]),
+        LookAlikes(candidates.pairs[decoy], closeness[decoy]),
+    )
+
+
+def _within(candidates: Candidates, drift: Drift | None) -> list[LookAlikes]:
+    if drift is None:
+        return [LookAlikes(own, np.ones(len(own))) for own in candidates.own_isomers]
+
+    def of_side(own: Pairs, time: Floats, ends: Indices) -> LookAlikes:
+        known = np.flatnonzero(np.isfinite(drift.scale))
+        known = known[np.argsort(time[ends[known]])]
+        scale = np.interp(time[own.rows], time[ends[known]], drift.scale[known])
+        # Between the studies, the same gap would be blurred by the scatter around the curve.
+        blur = np.hypot(1, 1 / BAND)
+        return LookAlikes(own, _closeness(time[own.rows] - time[own.columns], blur * scale) / blur)
+
+    pairs, times = candidates.pairs, (drift.time_a, drift.time_b)
+    return list(map(of_side, candidates.own_isomers, times, (pairs.rows, pairs.columns)))
+
+
+def _closeness(gap: Floats, scale: Floats) -> Floats:
+    return np.exp(-0.5 * np.nan_to_num(gap / (BAND * scale)) ** 2)
+
+
+# Do the two lists of masses correspond at all?
+#
+# Organic masses are so regular that two lists also pile up at many shifts: lipids differ by CH2,
+# and
+# one's sodium adduct lies near another's ammonium adduct. A pile of that kind can fall into the
+# window and be fitted as if it were the matches. The true pile differs from it in two ways: it lies
+# near zero, and hardly any other shift has a larger one.
+
+FURTHEST_SHIFT = 30
+MOST_DIFFERENCES = 150_000
+CELLS_PER_PILE = 4
+
+
+def log_odds_of_correspondence(candidates: Candidates) -> float | None:
+    """log(prior odds x `offset_density` x 2 (1 + r)^-3 / p), or None for coarse masses.
+
+    Of the decoy shifts, a number r and a share p have a pile as large as the candidates'. By chance
+    r is evenly spread, while for true matches it is taken to fall off with its third power.
+    """
+    pile = candidates.peak_window
+    if pile.half_width > LARGEST_OFFSET:  # every nominal mass is one pile, so piles say nothing
+        return None
+    own, decoys = _pile_sizes(candidates, pile)
+    share = expit((decoys - own) / (decoys.std() / 4 + 1e-9)).mean() + 1e-12
+
+    by_rank = 2 * (1 + share * len(decoys)) ** -3 / share
+    return float(np.log(priors.ODDS_MASSES_CORRESPOND * offset_density(candidates) * by_rank))
+
+
+def offset_density(candidates: Candidates) -> float:
+    """How much likelier the peak's offset is for two calibrations than for a chance pile.
+
+    Calibrations differ as Student's distribution with 5 degrees of freedom, and chance is flat.
+    """
+    pile, scale = candidates.peak_window, priors.CALIBRATION_ERROR_PPM
+    mass = np.median(candidates.mass) if len(candidates) else REFERENCE_MZ
+    ppm_per_da = 1e6 * (mass / REFERENCE_MZ) ** pile.exponent / mass
+    near_zero = 0.38 / scale * (1 + (pile.centre * ppm_per_da / scale) ** 2 / 5) ** -3
+    return float(near_zero * 2 * LARGEST_OFFSET * ppm_per_da)
+
+
+def _pile_sizes(candidates: Candidates, pile: Window) -> tuple[float, Floats]:
+    """The weight of the pairs in the pile, and of the fullest such pile at each decoy shift."""
+    a, b = candidates.a, candidates.b
+    weight_a, weight_b = map(_formula_weights, (a, b), candidates.own_isomers)
+    reach = Window(FURTHEST_SHIFT + 0.5, 0, shift=pile.shift)
+    n_probes = len(a) * MOST_DIFFERENCES // max(reach.count(a.mass, b.mass), 1)
+    probes = np.argsort(-weight_a, kind="stable")[: max(n_probes, 1)]
+    pairs = reach.pairs(a.mass[probes], b.mass)
+    mass_a, mass_b = a.mass[probes][pairs.rows], b.mass[pairs.columns]
+    weights = weight_a[probes][pairs.rows] * weight_b[pairs.columns]
+
+    shift = np.rint((mass_b - mass_a - pile.shift) / NOMINAL_MASS)
+    errors = pile.errors(mass_a, mass_b - shift * NOMINAL_MASS)
+    own = weights[(shift == 0) & (np.abs(errors) <= 1)].sum()
+    offsets = errors * pile.half_width + pile.centre
+    edge, cell = LARGEST_OFFSET + pile.half_width, 2 * pile.half_width / CELLS_PER_PILE
+    is_decoy = (shift != 0) & (np.abs(offsets) < edge)
+    cells = np.zeros((2 * FURTHEST_SHIFT + 1, int(2 * edge / cell) + 1))
+    places = (
+        (shift[is_decoy] + FURTHEST_SHIFT).astype(int),
+        ((offsets[is_decoy] + edge) / cell).astype(int),
+    )
+    np.add.at(cells, places, weights[is_decoy])
+    piles = np.lib.stride_tricks.sliding_window_view(cells, CELLS_PER_PILE, axis=1).sum(axis=2)
+    return float(own), np.delete(piles.max(axis=1), FURTHEST_SHIFT)
+
+
+def _formula_weights(side: Side, isomers: Pairs) -> Floats:
+    """Strengths, shared out among isomers so that a formula counts about as its strongest."""
+    strength = side.strength
+    return strength**2 / (strength + isomers.row_sums(strength[isomers.columns]))
+
+
+# How far to believe a fit at all. Every confidence is multiplied by this probability.
 
 
 @dataclass(frozen=True)

@@ -23,7 +23,7 @@ from featmatch.matching.evidence.likelihoods import (
     Term,
 )
 from featmatch.solvers.pairs import Floats
-from featmatch.solvers.smoothing import Positions
+from featmatch.solvers.trend import Positions
 
 EM_STEPS = 2
 

@@ -14,9 +14,7 @@ from featmatch.matching.evidence import anchors, terms_of
 from featmatch.matching.evidence.likelihoods import Context, Drift, Term
 from featmatch.matching.evidence.rt import Retention
 from featmatch.matching.fused.mixture import Blend, Mixture
-from featmatch.matching.fused.prior_odds import PriorOdds
-from featmatch.matching.fused.stand_ins import stand_ins_per_match
-from featmatch.matching.fused.stock import Stock
+from featmatch.matching.fused.prior_odds import PriorOdds, Stock, stand_ins_per_match
 from featmatch.model.progress import Progress
 from featmatch.solvers.pairs import Floats
 from featmatch.solvers.partial_matching import matching_marginals, propagate_beliefs

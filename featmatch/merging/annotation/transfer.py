@@ -7,20 +7,156 @@ import numpy as np
 import pandas as pd
 from anndata import AnnData
 
-from featmatch.chemistry.adducts import adduct_key
-from featmatch.chemistry.names import name_stem
-from featmatch.merging.annotation.conflicts import alternatives, compare_claims
-from featmatch.merging.annotation.mass_check import MISMATCH, OK, check_masses, measurement_slack
+from featmatch.chemistry.adducts import (
+    COMMON_ADDUCTS,
+    Adduct,
+    adduct_key,
+    formula_charge,
+    formula_mass,
+    ion_mz,
+    parse_adducts,
+)
+from featmatch.chemistry.names import name_key, name_stem
 from featmatch.merging.annotation.records import (
     CHECKS,
     FIELDS,
     ORIGIN,
     PUTATIVE,
+    Identities,
     annotation_table,
+    described,
     is_identified,
     level_numbers,
 )
-from featmatch.model.columns import plain
+from featmatch.model.columns import listed, plain
+from featmatch.model.errors import InputError
+
+# Where the records of one consensus feature disagree.
+
+
+def compare_claims(records: pd.DataFrame, best: pd.DataFrame, flagged: pd.Series) -> pd.DataFrame:
+    """The records that say what their feature is, each compared with the best of its row.
+
+    The result has these further columns:
+
+    - `contradicts`: the record disagrees with the best one
+    - `conflicted`: some records of its row disagree, or the row was `flagged` by an earlier run
+    - `settled`: the user chose the row's record
+    - `is_alternative`: it is worth listing beside the best one
+    """
+    _refuse_rival_choices(records[records["chosen"]])
+    rows = records["row"]
+    winners = best.loc[rows].set_axis(records.index)
+    masses = [
+        table["formula"][~is_identified(records)].dropna().map(formula_mass).astype(float)
+        for table in (records, winners)
+    ]
+    # A bare formula claims little, but it can rule out the record that its feature receives.
+    other_formula = (masses[0] - masses[1]).reindex(records.index).abs() > 1e-4
+    contradicts = Identities.of(records).disagree(Identities.of(winners)) | other_formula
+    conflicted = rows.isin([*_rows_in_conflict(records), *rows[contradicts], *flagged])
+    differs = records["name"].notna() & (records["name"] != winners["name"])
+    keys = [table["name"][differs].map(name_key).astype(object) for table in (records, winners)]
+    says_more = (keys[0] != keys[1]).reindex(records.index, fill_value=False)
+    is_best = records["feature"] == winners["feature"]
+    claims = records.assign(
+        contradicts=contradicts,
+        conflicted=conflicted,
+        settled=winners["chosen"] & is_identified(winners),
+        is_alternative=(conflicted | says_more) & ~is_best,
+    )
+    return claims[is_identified(records) | other_formula | is_best]
+
+
+def alternatives(claims: pd.DataFrame, features: pd.DataFrame, size: int) -> pd.Series:
+    """Each row's other names, with those that its members had on record before."""
+    others, earlier = claims[claims["is_alternative"]], features.dropna(subset="name_alternatives")
+    texts = [*described(others, others["name_source"]), *earlier["name_alternatives"]]
+    return listed([*others["row"], *earlier["row"]], texts, size)
+
+
+def _rows_in_conflict(records: pd.DataFrame) -> np.ndarray:
+    """Two records can disagree although each agrees with the best, so all couples are tried."""
+    distinct = records.drop_duplicates(["row", "name", "inchikey"])
+    numbered = pd.DataFrame({"row": distinct["row"].to_numpy(), "number": range(len(distinct))})
+    couples = numbered.merge(numbered, on="row")
+    couples = couples[couples["number_x"] < couples["number_y"]]
+    identities = Identities.of(distinct)
+    clash = identities.take(couples["number_x"]).disagree(identities.take(couples["number_y"]))
+    return couples["row"].to_numpy()[clash]
+
+
+def _refuse_rival_choices(chosen: pd.DataFrame) -> None:
+    for row in _rows_in_conflict(chosen):
+        rivals = chosen[chosen["row"] == row]
+        features = " and ".join(f"{s} {i!r}" for s, i in rivals[["study", "id"]].to_numpy())
+        raise InputError(
+            f"--decisions picks the names of both {features}, which are one consensus feature and "
+            f"disagree. Keep one of these rows, or reject the pair."
+        )
+
+
+# Whether a record's formula and adduct give the mass of the feature that bears it.
+
+OK, MISMATCH, UNUSUAL = "ok", "mismatch", "no common adduct"
+TOLERANCE_PPM, TOLERANCE_DA = 20.0, 0.002
+_USUAL_IONS = (
+    *COMMON_ADDUCTS["positive"],
+    *COMMON_ADDUCTS["negative"],
+    *("[M]+", "[M+2H]2+", "[2M+H]+", "[M-2H]2-", "[2M-H]-"),
+)
+
+
+def measurement_slack(features: pd.DataFrame) -> pd.Series:
+    """Da to add to the tolerance, for coarse rounding and for scatter among matched features."""
+    mass = features["mz"].fillna(features["neutral_mass"])
+    by_row = (mass - features["shift"]).groupby(features["row"])
+    scatter = (by_row.max() - by_row.min())[by_row.count() > 1]
+    slack = pd.Series(scatter.quantile(0.95) if len(scatter) else 0.0, index=features.index)
+    for _, masses in mass.dropna().groupby(features["study"]):
+        steps = [10.0**-places for places in range(3) if (masses.round(places) == masses).all()]
+        if steps and len(masses) >= 10:
+            slack[masses.index] += steps[0] / 2
+    return slack
+
+
+def check_masses(records: pd.DataFrame, features: pd.DataFrame) -> pd.DataFrame:
+    """`mass_check` and `mass_error_ppm` for each record on the feature in the same row.
+
+    error = 10^6 (measured / expected - 1), for the nearest mass that the record allows.
+    """
+    has_formula = records["formula"].notna()
+    if not has_formula.any():
+        return pd.DataFrame(np.nan, records.index, list(CHECKS)).astype({"mass_check": object})
+    mz, neutral_mass, slack = (
+        features.loc[has_formula, column].to_numpy() for column in ("mz", "neutral_mass", "slack")
+    )
+    claims = records.loc[has_formula, ["formula", "adduct"]].astype(object).assign(is_ion=mz > 0)
+    measured = np.where(mz > 0, mz, neutral_mass)
+    nearest, failure = np.full(len(mz), np.nan), np.full(len(mz), np.nan, dtype=object)
+    for claim, at in claims.groupby(list(claims), dropna=False, sort=False).indices.items():
+        expected, failure[at] = _expected(*claim)
+        nearest[at] = expected[np.abs(measured[at, None] - expected).argmin(axis=1)]
+    nearest[~(nearest > 0)] = np.nan
+    fits = np.abs(measured - nearest) <= TOLERANCE_PPM * 1e-6 * nearest + TOLERANCE_DA + slack
+    error = pd.Series(1e6 * (measured / nearest - 1), index=claims.index).round(1)
+    verdict = pd.Series(np.where(fits, OK, failure), index=claims.index, dtype=object)
+    checks = pd.DataFrame({"mass_check": verdict.where(error.notna()), "mass_error_ppm": error})
+    return checks.reindex(records.index)
+
+
+def _expected(formula: str, adduct: object, is_ion: bool) -> tuple[np.ndarray, str]:
+    """The masses that would fit, and the verdict if none does."""
+    mass = formula_mass(formula)
+    stated = [ion.mz(mass) for ion in parse_adducts(adduct) if not np.isnan(ion.gained)]
+    usual = [ion_mz(mass, ion) for ion in _USUAL_IONS]
+    expected = stated or usual if is_ion else [mass]
+    if charge := formula_charge(formula):  # An ion already, whatever adduct the software assumed.
+        expected.append(Adduct(1, (), charge).mz(mass))
+    return np.array(expected), UNUSUAL if is_ion and not stated else MISMATCH
+
+
+# Choose one record for each consensus feature, hand it on, and keep the disagreements.
 
 # A record that states no level ranks after the confident ones and before the tentative ones.
 _UNSTATED_LEVEL = 2.5

@@ -5,10 +5,15 @@ location and scale (`layers`).
 """
 
 from featmatch.merging.harmonising.acquisition import StudyValues
-from featmatch.merging.harmonising.description import correction_warnings, describe_corrections
 from featmatch.merging.harmonising.layers import corrected_intensities, harmonise
 from featmatch.merging.harmonising.protection import protected_design
-from featmatch.merging.harmonising.record import Corrections, checked_steps, corrections_of
+from featmatch.merging.harmonising.record import (
+    Corrections,
+    checked_steps,
+    correction_warnings,
+    corrections_of,
+    describe_corrections,
+)
 
 __all__ = [
     "Corrections",

@@ -8,11 +8,10 @@ import pandas as pd
 from scipy.linalg import orth
 from scipy.special import chdtrc
 
-from featmatch.merging.harmonising.acquisition import Acquisition, Flags, Floats, Places
+from featmatch.merging.harmonising.acquisition import Acquisition, Flags, Floats, Places, fit_groups
 from featmatch.merging.harmonising.drift import FEWEST_QCS, LEFT_OUT_GAIN
 from featmatch.merging.harmonising.protection import MAX_LEVELS, MIN_VARIANCE_WITHIN, share_within
 from featmatch.merging.harmonising.record import StepRecord
-from featmatch.merging.harmonising.regression import fit_groups
 from featmatch.model.columns import as_text
 from featmatch.model.wording import joined
 

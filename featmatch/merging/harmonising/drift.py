@@ -5,9 +5,8 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.sparse import csr_array
 
-from featmatch.merging.harmonising.acquisition import Acquisition, Flags, Floats, Places
+from featmatch.merging.harmonising.acquisition import Acquisition, Flags, Floats, Places, fit_groups
 from featmatch.merging.harmonising.record import StepRecord
-from featmatch.merging.harmonising.regression import fit_groups
 
 FEWEST_QCS = 5
 LEFT_OUT_GAIN = 0.95

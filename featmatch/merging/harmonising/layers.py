@@ -7,21 +7,104 @@ import numpy as np
 import pandas as pd
 from anndata import AnnData
 from numpy.typing import NDArray
+from scipy.special import ndtri
 
 from featmatch.merging.harmonising.acquisition import (
     Acquisition,
     Floats,
+    GroupedFit,
     Places,
     StudyValues,
     acquisitions,
+    fit_groups,
+    solve,
 )
-from featmatch.merging.harmonising.censoring import non_detect_value
 from featmatch.merging.harmonising.correction import Corrector
 from featmatch.merging.harmonising.protection import protected_design
 from featmatch.merging.harmonising.record import store_corrections
-from featmatch.merging.harmonising.regression import fit_groups
-from featmatch.merging.harmonising.standardising import Standard, protected_shifts
 from featmatch.model.settings import CORRECTIONS
+
+# The location and scale that make one study's corrected logs comparable with the others'.
+#
+# In each study a feature is modelled as `location + scale * (effect . covariate + noise)`, with
+# noise of variance 1 and the same effect in all studies. The effect of a protected covariate is
+# estimated from differences within studies only, so a difference between studies cannot leak into
+# it.
+
+
+@dataclass(frozen=True)
+class Standard:
+    """One study's fit of some features, which are the first axis of each array."""
+
+    count: Floats
+    mean: Floats
+    scale: Floats
+    covariate_mean: Floats
+    information: Floats
+    score: Floats
+
+    @classmethod
+    def of(cls, fit: GroupedFit) -> "Standard":
+        count, variance = fit.count[0], fit.variance
+        mean = np.where(count > 0, fit.mean[0], np.nan)
+        # A constant feature has no scale to remove, and its rounding errors must not be magnified.
+        varies = variance > (1e-9 * mean) ** 2 + 1e-12 * fit.squares
+        scale = np.sqrt(np.where(varies, variance, 1.0))
+        return cls(count, mean, scale, fit.covariate_mean[0], fit.information, fit.score)
+
+    @classmethod
+    def joined(cls, blocks: Sequence["Standard"], kept: Places) -> "Standard":
+        """The blocks' features end to end, and of these the ones at the places `kept`."""
+        fields = zip(*(vars(block).values() for block in blocks), strict=True)
+        return cls(*(np.concatenate(parts)[kept] for parts in fields))
+
+
+def protected_shifts(
+    fits: Sequence[Standard], columns: Sequence[Places], size: int
+) -> list[Floats]:
+    """Where each study's mix of the protected covariate should put its standardised mean.
+
+    `columns` are the places of each fit's features among the `size` of the merged table.
+    """
+    n_terms = max((fit.score.shape[1] for fit in fits), default=0)
+    count, total = np.zeros((size, 1)), np.zeros((size, n_terms))
+    score, information = np.zeros((size, n_terms)), np.zeros((size, n_terms, n_terms))
+    for fit, own in zip(fits, columns, strict=True):
+        count[own, 0] += fit.count
+        total[own] += fit.count[:, None] * fit.covariate_mean
+        information[own] += fit.information
+        score[own] += fit.score / fit.scale[:, None]
+    effect, overall = solve(information, score)[0], total / np.maximum(count, 1)
+    return [
+        (effect[own] * (fit.covariate_mean - overall[own])).sum(axis=1)
+        for fit, own in zip(fits, columns, strict=True)
+    ]
+
+
+# The value that stands in for a feature's non-detects.
+
+
+def non_detect_value(lowest: Floats, spread: Floats, n_detected: Floats, n_samples: int) -> Floats:
+    """The mean of a normal distribution below its detection limit.
+
+    The limit is taken to be the `lowest` detected log. With a share `p` of the samples under it,
+    it lies at `z = ndtri(p)`. With `f` the normal density at `z` and `h = f / (1 - p)`, the
+    detected logs have the standard deviation `spread = sigma * sqrt(1 + z h - h^2)`, and the
+    others lie on average `sigma * (f / p + z)` below the limit.
+
+    >>> non_detect_value(np.zeros(1), np.array([0.603]), np.array([500]), 1000).round(2)
+    array([-0.8])
+    """
+    # Half a sample on each side keeps z finite where all, or none, were detected.
+    share = (n_samples - n_detected + 0.5) / (n_samples + 1)
+    z = ndtri(share)
+    density = np.exp(-z * z / 2) / np.sqrt(2 * np.pi)
+    hazard = density / (1 - share)
+    sigma = spread / np.sqrt(1 + z * hazard - hazard**2)
+    return lowest - sigma * (density / share + z)
+
+
+# The merged table's harmonised and filled layers, and each feature's quality by study.
 
 _FEWEST_QCS_FOR_VARIATION = 3
 _WEIGHT_OF_UNKNOWN_UNITS = 1e-12

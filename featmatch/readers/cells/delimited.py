@@ -1,17 +1,201 @@
-"""Delimited text into a table: its delimiter, its stray quotes and its header."""
+"""Delimited text into a table: its delimiter, quotes and header, and the rows below."""
 
 import csv
 import io
 import re
 from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import replace
 from functools import cache
 from statistics import median_low
 
+import numpy as np
+import pyarrow as pa
+from pyarrow import csv as arrow_csv
+
 from featmatch.model.cell_text import unescape
 from featmatch.model.errors import InputError
-from featmatch.readers.cells.delimited_rows import long_cells_allowed, open_quote_error, parse_rows
-from featmatch.readers.cells.notation import looks_numeric
-from featmatch.readers.cells.table import HeaderFinder, Row, Table, first_rows, tidy
+from featmatch.readers.cells.files import require_cells_within_limit
+from featmatch.readers.cells.table import (
+    Column,
+    HeaderFinder,
+    Row,
+    Table,
+    first_rows,
+    is_footnote,
+    looks_numeric,
+    tidy,
+)
+
+# Parse the rows below a header, and refuse those whose cells may have moved or been lost.
+
+_BLOCK_BYTES, _COUNTED_BYTES = 2**24, 2**18
+_LINE = re.compile(rb"[^\r\n]*")
+_REMARK = re.compile(r"#|```|\x1a")
+
+
+def parse_rows(
+    source: str,
+    header: Sequence[str],
+    data: bytes,
+    delimiter: str,
+    *,
+    start: int = 0,
+    first_row: int = 1,
+    row_numbers: Sequence[int] | None = None,
+    quoted: bool = True,
+    short_rows_allowed: bool = False,
+) -> Table:
+    """Parse the rows from byte `start` on. They are numbered from `first_row`, or as given.
+
+    Allow short rows where the format itself shows that the file is whole.
+    """
+    lines = (_count(data, start, "\n") or _count(data, start, "\r")) + 1
+    require_cells_within_limit(source, lines * len(header))
+    line = next(_LINE.finditer(data, start))[0].decode(errors="ignore")
+    # Rows that all end in a delimiter would otherwise all take the slow way.
+    width = len(header) + (line.count(delimiter) == len(header) and line.endswith(delimiter))
+    body, odd = _parse_regular(source, pa.py_buffer(data)[start:], width, delimiter, quoted)
+    count = body.num_rows + len(odd)
+    numbers = np.arange(first_row, first_row + count) if row_numbers is None else row_numbers
+    columns = [
+        Column(name, cells) for name, cells in zip([*header, ""], body.columns, strict=False)
+    ]
+    table = Table(source, columns, np.delete(np.asarray(numbers, int), list(odd)), delimiter)
+    ragged = {
+        int(numbers[at]): split_row(source, numbers[at], text, delimiter, quoted=quoted)
+        for at, text in odd.items()
+    }
+    if short_rows_allowed:
+        ragged = {number: row + [""] * (width - len(row)) for number, row in ragged.items()}
+    last_row = numbers[-1] if count else 0
+    cut = last_row if row_numbers is not None or not data.endswith((b"\n", b"\r")) else None
+    return _with_ragged_rows(table, ragged, cut)
+
+
+def _count(data: bytes, start: int, character: str) -> int:
+    """As `bytes.count`, and five times as fast."""
+    codes = np.frombuffer(data, np.uint8)
+    blocks = (codes[at : at + _COUNTED_BYTES] for at in range(start, len(codes), _COUNTED_BYTES))
+    return sum(int(np.count_nonzero(block == ord(character))) for block in blocks)
+
+
+def _parse_regular(
+    source: str, body: pa.Buffer, width: int, delimiter: str, quoted: bool
+) -> tuple[pa.Table, dict[int, str]]:
+    """Give the rows that have `width` cells, and the text of the others by their position."""
+    schema = pa.schema([(str(position), pa.string()) for position in range(width)])
+    odd: dict[int, str] = {}
+
+    def set_aside(row: arrow_csv.InvalidRow) -> str:
+        odd[row.number - 1] = row.text
+        return "skip"
+
+    if body.size == 0:
+        return schema.empty_table(), odd
+    try:
+        table = arrow_csv.read_csv(
+            pa.BufferReader(body),
+            # Only a single thread knows the numbers of the rows that it sets aside.
+            arrow_csv.ReadOptions(
+                column_names=schema.names,
+                use_threads=False,
+                block_size=min(2**30, max(_BLOCK_BYTES, 4096 * width)),
+            ),
+            arrow_csv.ParseOptions(
+                delimiter=delimiter,
+                quote_char='"' if quoted else False,
+                newlines_in_values=quoted,
+                ignore_empty_lines=False,
+                invalid_row_handler=set_aside,
+            ),
+            arrow_csv.ConvertOptions(
+                column_types=schema, null_values=[""], strings_can_be_null=True, check_utf8=False
+            ),
+        )
+    except pa.ArrowInvalid as error:
+        raise InputError(
+            f"{source}: the rows cannot be told apart ({str(error)[:100]}). Look for a quote "
+            f"that is never closed."
+        ) from None
+    return table, odd
+
+
+def open_quote_error(source: str, row: int) -> InputError:
+    return InputError(
+        f"{source}, row {row}: a quote is never closed, so the file is truncated or a cell "
+        f'starts with a stray ". Correct the cell, or export the table again.'
+    )
+
+
+@contextmanager
+def long_cells_allowed() -> Iterator[None]:
+    """Lift the csv module's limit of 128 kB for a cell, which a spectrum can exceed."""
+    limit = csv.field_size_limit(2**31 - 1)
+    try:
+        yield
+    finally:
+        csv.field_size_limit(limit)
+
+
+def split_row(source: str, row: int, text: str, delimiter: str, *, quoted: bool) -> list[str]:
+    if not quoted:
+        return text.split(delimiter)
+    try:
+        with long_cells_allowed():
+            spaces = delimiter != " "
+            cells = csv.reader([text], delimiter=delimiter, skipinitialspace=spaces, strict=True)
+            return next(cells)
+    except csv.Error as error:
+        raise open_quote_error(source, row) from error
+
+
+def _with_ragged_rows(table: Table, ragged: dict[int, list[str]], cut: int | None) -> Table:
+    """Add the rows of another width where no cell can have moved or been lost; else refuse."""
+    end = table.rows[-1] if len(table.rows) else np.inf
+    ragged = {
+        number: row
+        for number, row in ragged.items()
+        if not (_is_remark(row) or (end < number != cut and len(row) == 1 and is_footnote(row)))
+    }
+    if not ragged:
+        return table
+    width = len(table.columns)
+    named = max(at for at, column in enumerate(table.columns) if column.header) + 1
+    short = [number for number, row in ragged.items() if len(row) < named]
+    # Some programs write no delimiters after the last value of any row.
+    trimmed = (
+        len(short) > 1
+        and all(ragged[number][-1] for number in short)
+        and table.columns[named - 1].cells.null_count == 0
+    )
+    for number, row in ragged.items():
+        if any(map(tidy, row[width:])) or (len(row) < named and (number == cut or not trimmed)):
+            cause = "The file may be truncated" if len(row) < named else "A delimiter may be astray"
+            raise InputError(
+                f"{table.source}, row {number}: the row has {len(row)} cells and the header has "
+                f"{named}. {cause}; correct or remove the row, or export the table again."
+            )
+    numbers = np.concatenate([table.rows, list(ragged)])
+    order = np.argsort(numbers)
+    added = zip(*((row + [""] * width)[:width] for row in ragged.values()), strict=True)
+    columns = [
+        replace(column, cells=_appended(column.cells, cells).take(order))
+        for column, cells in zip(table.columns, added, strict=True)
+    ]
+    return replace(table, columns=columns, rows=numbers[order])
+
+
+def _is_remark(row: list[str]) -> bool:
+    cells = [cell for cell in map(tidy, row) if cell]
+    return not cells or (len(cells) == 1 and bool(_REMARK.match(cells[0])))
+
+
+def _appended(cells: pa.ChunkedArray, more: Sequence[str]) -> pa.ChunkedArray:
+    return pa.chunked_array([*cells.chunks, pa.array([cell or None for cell in more], pa.string())])
+
+
+# Delimited text into a table: its delimiter, its stray quotes and its header.
 
 _SNIFFED_BYTES, _SNIFFED_LINES, _SNIFFED_CHARACTERS = 2**22, 60, 1000
 _DELIMITERS = "\t,;|"

@@ -11,8 +11,15 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from featmatch.model.errors import InputError
-from featmatch.readers.cells.notation import SPACES, Notation, grouped_pattern, looks_numeric
-from featmatch.readers.cells.table import Column, Table, share
+from featmatch.readers.cells.table import (
+    SPACES,
+    Column,
+    Notation,
+    Table,
+    grouped_pattern,
+    looks_numeric,
+    share,
+)
 
 LARGEST_LOG = 64
 """Logged intensities stay below this, in any base."""

@@ -9,7 +9,7 @@ import pyarrow.compute as pc
 
 from featmatch.model.cell_text import unescape
 from featmatch.model.errors import InputError
-from featmatch.readers.cells.delimited_rows import parse_rows, split_row
+from featmatch.readers.cells.delimited import parse_rows, split_row
 from featmatch.readers.cells.table import Column, Table, tidy
 
 _NUMBERS = re.compile(rb"\d[\t,;]\d")

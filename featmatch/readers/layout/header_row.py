@@ -4,8 +4,7 @@ import re
 from collections.abc import Sequence
 from statistics import median_low
 
-from featmatch.readers.cells.notation import looks_numeric
-from featmatch.readers.cells.table import Row, at_both_ends, header_key, share
+from featmatch.readers.cells.table import Row, at_both_ends, header_key, looks_numeric, share
 from featmatch.readers.vocabulary.headers import (
     PLACE_ROLES,
     SAMPLE_NAME_HEADER,

@@ -22,14 +22,16 @@ from featmatch.readers.layout.orientation import feature_likeness
 from featmatch.readers.vocabulary.headers import (
     PLACE_ROLES,
     ROW_NUMBER_HEADER,
+    Suggests,
     describes_samples,
     feature_role,
     header_words,
     name_family,
+    names_an_amount,
     names_samples,
+    suggestions,
     usual_column,
 )
-from featmatch.readers.vocabulary.properties import Suggests, names_an_amount, suggestions
 from featmatch.readers.vocabulary.sample_names import is_sample_name
 
 _MOST_COLUMNS, _MOST_MEASURES, _MOST_COMBINED = 100, 4, 6

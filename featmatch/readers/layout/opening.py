@@ -5,10 +5,8 @@ from pathlib import Path
 from featmatch.model.errors import InputError
 from featmatch.readers.cells import files
 from featmatch.readers.cells.delimited import read_delimited
-from featmatch.readers.cells.frames import read_parquet
-from featmatch.readers.cells.notation import looks_numeric
-from featmatch.readers.cells.table import HeaderFinder, Table, header_key, listed
-from featmatch.readers.cells.workbook import Sheet, open_sheets, read_sheet
+from featmatch.readers.cells.table import HeaderFinder, Table, header_key, listed, looks_numeric
+from featmatch.readers.cells.workbook import Sheet, open_sheets, read_parquet, read_sheet
 from featmatch.readers.layout.header_row import telling_roles
 
 

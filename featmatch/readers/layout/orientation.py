@@ -13,6 +13,7 @@ from featmatch.readers.cells.table import Column, Table, at_both_ends, share
 from featmatch.readers.vocabulary.coded_ids import is_coded_id
 from featmatch.readers.vocabulary.headers import (
     PLACE_ROLES,
+    TEST_WORDS,
     describes_samples,
     feature_role,
     header_words,
@@ -21,7 +22,6 @@ from featmatch.readers.vocabulary.headers import (
     sample_role,
 )
 from featmatch.readers.vocabulary.identifications import looks_chemical
-from featmatch.readers.vocabulary.properties import TEST_WORDS
 from featmatch.readers.vocabulary.sample_names import is_sample_name
 
 _FEATURE_NAME = re.compile(r"(f|ft|feat|feature|peak|met|metabolite|compound|var)[\W_]?\d+", re.I)

@@ -1,5 +1,5 @@
 """A study of several LC methods: one table for each, all of the same specimens."""
 
-from featmatch.readers.methods.reading import read_with_methods
+from featmatch.readers.methods.folder import read_with_methods
 
 __all__ = ["read_with_methods"]

@@ -8,8 +8,7 @@ import re
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
-from featmatch.readers.cells.notation import looks_numeric
-from featmatch.readers.cells.table import Row, Table, header_key
+from featmatch.readers.cells.table import Row, Table, header_key, looks_numeric
 from featmatch.readers.layout import header_row
 from featmatch.readers.producers import quirks
 from featmatch.readers.vocabulary.headers import FEATURE_HEADERS

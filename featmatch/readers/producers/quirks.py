@@ -13,9 +13,15 @@ import pyarrow.compute as pc
 from featmatch.chemistry.adducts import adduct_polarity, ion_mz
 from featmatch.model.errors import InputError
 from featmatch.model.sample_types import sample_type_from_label
-from featmatch.readers.cells.notation import looks_numeric
 from featmatch.readers.cells.numbers import MISSING_WORDS, parse_numbers
-from featmatch.readers.cells.table import Column, Table, header_key, share, text_column
+from featmatch.readers.cells.table import (
+    Column,
+    Table,
+    header_key,
+    looks_numeric,
+    share,
+    text_column,
+)
 from featmatch.readers.producers.listed_cells import items
 
 

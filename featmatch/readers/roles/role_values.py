@@ -6,9 +6,8 @@ from collections.abc import Callable, Sequence
 import numpy as np
 
 from featmatch.chemistry.adducts import adduct_polarity
-from featmatch.readers.cells.notation import Notation, looks_numeric
 from featmatch.readers.cells.numbers import means_no_value, parse_numbers
-from featmatch.readers.cells.table import Column, share
+from featmatch.readers.cells.table import Column, Notation, looks_numeric, share
 from featmatch.readers.vocabulary.coded_ids import is_coded_id, mass_likeness
 from featmatch.readers.vocabulary.headers import has_raw_file_suffix, header_words
 from featmatch.readers.vocabulary.identifications import (

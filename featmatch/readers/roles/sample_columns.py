@@ -10,15 +10,15 @@ import numpy as np
 
 from featmatch.model.errors import FeatmatchWarning, InputError
 from featmatch.model.sample_types import sample_type_from_name
-from featmatch.readers.cells.notation import looks_numeric
 from featmatch.readers.cells.numbers import Numbers, means_no_value, parse_numbers, require_numbers
-from featmatch.readers.cells.table import Column, Table, listed
+from featmatch.readers.cells.table import Column, Table, listed, looks_numeric
 from featmatch.readers.producers.catalogue import Producer
 from featmatch.readers.roles.sample_likeness import find_non_samples
-from featmatch.readers.vocabulary.headers import has_raw_file_suffix, name_family
-from featmatch.readers.vocabulary.properties import (
+from featmatch.readers.vocabulary.headers import (
     Suggests,
+    has_raw_file_suffix,
     may_be_a_name,
+    name_family,
     other_measures,
     suggestions,
 )

@@ -6,9 +6,8 @@ import numpy as np
 import pandas as pd
 
 from featmatch.model.sample_types import sample_type_from_label, sample_types_from_names
-from featmatch.readers.cells.notation import Notation
 from featmatch.readers.cells.numbers import typed
-from featmatch.readers.cells.table import header_key
+from featmatch.readers.cells.table import Notation, header_key
 from featmatch.readers.vocabulary.headers import header_words, sample_role
 
 _NAMING_COLUMNS = ("study", "sample")

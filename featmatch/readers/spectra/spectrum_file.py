@@ -1,19 +1,114 @@
 """A file of spectra, with the fields that producers spell in many ways under one name each."""
 
+import io
 import re
+from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
+from anndata import AnnData
+from numpy.typing import NDArray
 
-from featmatch.chemistry.adducts import adduct_polarity
-from featmatch.chemistry.spectra import Spectra
+from featmatch.chemistry.adducts import adduct_polarity, formula_mass, ion_mz
+from featmatch.chemistry.spectra import Spectra, with_spectra
 from featmatch.model.columns import as_text
 from featmatch.model.errors import InputError
+from featmatch.model.reading import ReadingFacts, RtUnit
+from featmatch.model.study import make_study
 from featmatch.readers.cells import files
-from featmatch.readers.spectra.formats import read_entries
+from featmatch.readers.vocabulary.identifications import split_names, without_missing_words
+
+# The text of MGF and MSP files, as entries with their fields and peaks.
+
+Entry = tuple[dict[str, str], NDArray[np.float64], NDArray[np.float64]]
+"""The fields as written, and the m/z and the intensity of each peak."""
+
+MSP_SIGNATURE = re.compile(
+    rb"\s*+(?>(?:#|[^\r\n:=,\t]{1,40}:)[^\r\n]*+\s++){1,80}?Num ?Peaks ?:", re.I
+)
+"""Fits the start of an MSP file: fields, up to the number of peaks."""
+
+_NUM_PEAKS = re.compile(r"\n[ \t]*Num ?Peaks ?:[ \t]*(\d+)[^\n]*", re.I)
+_NEXT_FIELD = re.compile(r"\n[ \t]*[A-Za-z][^\n:]*:")
+_SEPARATORS = str.maketrans(";:,()[]{}", " " * 9)
+
+
+def read_entries(path: Path, text: str) -> list[Entry]:
+    """Tell the format from the content, and read it."""
+    text = "\n" + text.replace("\r\n", "\n").replace("\r", "\n")
+    if "BEGIN IONS" in text:
+        return list(_mgf_entries(path, text))
+    if _NUM_PEAKS.search(text):
+        return list(_msp_entries(path, text))
+    raise InputError(
+        f"{path}: this is neither MGF (no line BEGIN IONS) nor MSP (no line Num Peaks). Export "
+        f"the spectra in one of these formats."
+    )
+
+
+def _mgf_entries(path: Path, text: str) -> Iterator[Entry]:
+    from pyteomics import auxiliary, mgf
+
+    # pyteomics refuses a whole file over one "CHARGE=" or "RTINSECONDS=NA", which producers do
+    # write. Under another name, it hands these fields over as text.
+    text = re.sub(r"\n(?=CHARGE|PEPMASS|RTINSECONDS)", "\n_", text, flags=re.I)
+    number = 1
+    try:
+        for entry in mgf.MGF(io.StringIO(text), convert_arrays=0, read_charges=False):
+            if entry is None or len(entry["m/z array"]) != len(entry["intensity array"]):
+                raise auxiliary.PyteomicsError("It is cut short.")
+            yield entry["params"], np.array(entry["m/z array"]), np.array(entry["intensity array"])
+            number += 1
+    except auxiliary.PyteomicsError as error:
+        reason = " ".join(str(error.message).split()).replace("Error when parsing MGF file. ", "")
+        raise InputError(
+            f"{path}: spectrum {number:,} cannot be read ({reason[:120]}). Between BEGIN IONS and "
+            f"END IONS, each line must be KEY=VALUE, or an m/z and an intensity. Export it again."
+        ) from None
+
+
+def _msp_entries(path: Path, text: str) -> Iterator[Entry]:
+    start = 0
+    for number, found in enumerate(_NUM_PEAKS.finditer(text), 1):
+        lines = (line.partition(":") for line in text[start : found.start()].splitlines())
+        fields = {key: value.strip() for key, colon, value in lines if colon}
+        following = _NEXT_FIELD.search(text, found.end())
+        start = following.start() if following else len(text)
+        peaks = _msp_peaks(text[found.end() : start], int(found[1]))
+        if peaks is None:
+            raise InputError(
+                f"{path}: spectrum {number:,} does not have the {found[1]} pairs of "
+                f"m/z and intensity that its line Num Peaks promises. Correct it, or export the "
+                f"file again."
+            )
+        yield fields, peaks[:, 0], peaks[:, 1]
+
+
+def _msp_peaks(text: str, count: int) -> NDArray[np.float64] | None:
+    """A line has several peaks, or one: perhaps with a remark, perhaps with decimal commas."""
+    peaks = parse_peaks(re.sub(r'"[^"\n]*"', "", text))
+    if peaks is None or len(peaks) != count:
+        cells = (cell for line in text.splitlines() for cell in line.split()[:2])
+        peaks = parse_peaks(" ".join(cells).replace(",", "."))
+    return peaks if peaks is not None and len(peaks) == count else None
+
+
+def parse_peaks(text: str) -> NDArray[np.float64] | None:
+    """A row of m/z and intensity for each peak, or None if the text is not such pairs.
+
+    >>> parse_peaks("85.03:51 179.95:7").tolist()
+    [[85.03, 51.0], [179.95, 7.0]]
+    """
+    try:
+        return np.array(text.translate(_SEPARATORS).split(), dtype=float).reshape(-1, 2)
+    except ValueError:
+        return None
+
+
+# A file of spectra, with the fields that producers spell in many ways under one name each.
 
 ID_FIELDS = ("featureid", "rowid", "alignmentid", "peakid", "id", "scans", "title", "name")
 """Fields that may hold a feature's id, the likeliest first."""
@@ -111,3 +206,66 @@ def _polarities(facts: pd.DataFrame) -> pd.Series:
     """From the ion mode, else the adduct. Many producers write a charge of 1+ in both modes."""
     stated = facts["polarity"].str[:1].str.lower().map({"p": "positive", "n": "negative"})
     return stated.astype(object).where(stated.notna(), facts["adduct"].map(adduct_polarity))
+
+
+# An MSP library as a study without samples: a feature for each compound and adduct.
+
+_LONGEST_USUAL_RUN = 120
+"""Minutes. MSP states no unit, and times that mostly lie beyond this are seconds."""
+
+
+def read_msp_library(path: Path, rt_unit: RtUnit = "auto") -> AnnData:
+    """A feature's id is the number of its first entry in the file."""
+    file = read_spectrum_file(path)
+    var = file.facts.copy()
+    for column in ("adduct", "formula", "inchikey", "database_id"):
+        var[column] = without_missing_words(var[column].astype(object))
+    names = var["name"].str.replace(r"\|ID=.*", "", regex=True)  # MS-DIAL appends id, m/z and RT.
+    var["name"], suggested = split_names(names.astype(object), also_ids=False)
+    var.loc[suggested.notna(), ["formula", "inchikey", "database_id"]] = np.nan
+
+    neutral_mass = var["formula"].map(formula_mass, na_action="ignore").astype(float)
+    computed = [ion_mz(*row) for row in zip(neutral_mass, var["adduct"], strict=True)]
+    var["mz"] = var["mz"].fillna(pd.Series(computed, dtype=float))
+    var["neutral_mass"] = neutral_mass.where(var["mz"].isna())
+    if var[["mz", "neutral_mass"]].isna().all(axis=None):
+        raise InputError(
+            f"{path}: no entry has a precursor m/z or a formula, so there is nothing to match on. "
+            f"Export the library with PRECURSORMZ."
+        )
+
+    notes = []
+    if rt_unit == "auto" and not file.states_rt_unit and var["rt"].mean() > _LONGEST_USUAL_RUN:
+        rt_unit = "seconds"
+        notes.append("Took the retention times for seconds; --rt-unit overrides that.")
+    if rt_unit == "seconds" and not file.states_rt_unit:
+        var["rt"] /= 60
+
+    feature = _features_of_entries(var)
+    first = np.unique(feature, return_index=True)[1]
+    if len(first) < len(var):
+        notes.append(
+            f"The {len(var):,} spectra are of {len(first):,} ions; each keeps its most intense."
+        )
+    reading = ReadingFacts(
+        format="MSP library",
+        path=str(path),
+        rt_unit="none" if var["rt"].isna().all() else rt_unit.replace("auto", "minutes"),
+        notes=tuple(notes),
+    )
+    study = make_study(
+        np.empty((0, len(first))),
+        var.iloc[first].set_axis(first + 1).dropna(axis=1, how="all"),
+        pd.DataFrame(),
+        source=str(path),
+        reading=reading.for_uns(),
+    )
+    with_spectra(study, file.spectra.most_intense(feature, len(first)))
+    return study
+
+
+def _features_of_entries(var: pd.DataFrame) -> np.ndarray:
+    """Libraries repeat an ion at several collision energies. As rivals, none would be matched."""
+    name = var["name"].where(var["name"].notna(), var.index.to_series())
+    keys = [name.astype(str), var["adduct"], var["mz"].round(2), var["rt"].round(1)]
+    return var.groupby(keys, sort=False, dropna=False).ngroup().to_numpy()

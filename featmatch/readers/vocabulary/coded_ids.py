@@ -7,8 +7,7 @@ import numpy as np
 import pandas as pd
 
 from featmatch.model.errors import InputError
-from featmatch.readers.cells.notation import looks_numeric
-from featmatch.readers.cells.table import header_key
+from featmatch.readers.cells.table import header_key, looks_numeric
 from featmatch.readers.vocabulary.headers import names_samples, stated_unit
 
 _NUMBER = r"(?>\d+(?:[.,]\d+)?)"

@@ -1,9 +1,14 @@
-"""The usual headers of each role, whatever their letter case, spacing and punctuation."""
+"""What headers suggest: the usual words of each role, and whether a numeric column is a sample."""
 
 import re
+from collections import Counter, defaultdict
+from collections.abc import Sequence
+from enum import Enum
 from functools import lru_cache
 
 from featmatch.readers.cells.table import Column, Table, header_key
+
+# The usual headers of each role, whatever their letter case, spacing and punctuation.
 
 _RT = "(rt|rtime|retentiontime|rettime|retention)"
 _MINUTES = "(in)?(min|mins|minutes?)"
@@ -143,3 +148,156 @@ def has_raw_file_suffix(name: str) -> bool:
 def file_name(location: str) -> str:
     """Give the last part of a Windows or POSIX path or of a URL."""
     return re.split(r"[\\/]", location.rstrip("\\/"))[-1]
+
+
+# What the header of a numeric column suggests: a sample, or something said of each feature.
+
+
+class Suggests(Enum):
+    NOTHING = "nothing"
+    SUMMARY = "summary"
+    """A mean, a maximum, a detection limit. These follow the samples, so values cannot tell."""
+    PROPERTY = "property"
+    """A charge, a score, a p-value. These do not follow the samples, so values can tell."""
+
+
+AMOUNTS = ("area", "intensity", "abundance", "height")
+AMOUNT_PREFIXES = ("peak", "total", "main", "sum")
+
+# The words of the CERTAIN patterns count anywhere. The others do not count beside a number:
+# "SD" is a statistic, but "SD_12" may be a rat.
+_CERTAIN_SUMMARY = re.compile(r"\b(mean|average|avg|median|stdev|stddev|variance)\d*\b")
+_SUMMARY = re.compile(
+    r"\b(sd|se|sem|std(?! ?mix)|max|min|maximum|minimum|sum|total(?! area| height)"
+    r"|noise|l?lo[dq]|limit|threshold"
+    r"|s n|snr|ave expr)\b"
+    r"|^(peak |total )?(intensity|area|height|abundance)$|^(maxint|maxo|int[ob]|sn)$"
+)
+TEST_WORDS = re.compile(
+    r"\b(p|q|adj ?p|t) ?(vals?|values?|adj|stat|test)\d*\b|statistic|fold ?change|\blog ?\d* ?fc\b"
+)
+_CERTAIN_PROPERTY = re.compile(
+    rf"{TEST_WORDS.pattern}|\b(anova|rsd|score|fwhm|vs|vip)\d*\b"
+    r"|^(r2|ms2|1 k0|(neg ?)?log ?10 ?[pq]|unnamed[ \d]+)$"
+)
+_PROPERTY = re.compile(
+    r"\b(cv|fc|fold|ratio|counts?|charge|ppm|error|delta|m ?z|rt|retention|mass|weight|width"
+    r"|drift|mobility|quality|rank|index|idx|ri|scans?|number|num|frequency|fill|missing"
+    r"|detected|detection|percent|pct|isotopes?|cluster|pcgroup|npeaks|peaks|correlation|beta"
+    r"|estimate|fdr|loadings?|level|flags?|ids?|code|cid|pubchem|chebi|log ?p|rating|confidence"
+    r"|probability|auc|slope|status|presence|dot product)\b"
+    r"|^((mz|rt)(min|max)|group|class|row|ms ?ms|mslevel|[pqztnrf]|[pq] \w+|n (qc|blank)s?)$"
+)
+_SPREAD = re.compile(r"\b(sd|se|sem|std|cv)(?![a-z])")
+_CENTRAL = re.compile(r"\b(mean|average|avg|median)(?![a-z])")
+_PROCESSED = re.compile(r"(norm|normali[sz]ed|corrected|scaled|imputed|log\d*)\b.*")
+_REPLICATE = re.compile(r" [a-l]$")
+_LONGEST_LABEL = 3
+
+
+def suggestions(headers: Sequence[str]) -> list[Suggests]:
+    """Say what each header suggests, in the company of the others.
+
+    >>> [x.value for x in suggestions(["adj.P.Val", "QC mean", "SD_12", "R1", "R2"])]
+    ['property', 'summary', 'nothing', 'nothing', 'nothing']
+    """
+    alone = [_suggestion(header) for header in headers]
+    plain = [header for header, x in zip(headers, alone, strict=True) if x is Suggests.NOTHING]
+    series = Counter(map(name_family, plain))
+    # A number makes "CV_12" a rat only if other headers start as it does.
+    starts = {x: name_family(header_words(x).partition(" ")[0]) for x in plain}
+    counts = Counter(starts.values())
+    lone = (x for x in plain if counts[starts[x]] == 1 and not has_raw_file_suffix(x))
+    odd = {x for x in lone if _PROPERTY.search(header_words(x))}
+    lettered = sum(len(header) == 1 for header in plain) > 1
+    words = list(map(header_words, headers))
+    means = {_CENTRAL.sub("*", text) for text in words if _CENTRAL.search(text)}
+    replicates = {text for text in words if _REPLICATE.search(text)}
+    # After a join, numbers tell the two sides apart, as in "rank.1" and "rank.2" beside "mz.2".
+    is_joined = any(re.fullmatch(r"mz \d+", text) for text in words)
+
+    def in_company(header: str, text: str, found: Suggests) -> Suggests:
+        if is_joined and _PROPERTY.search(text) and series[name_family(header)] == 2:
+            return Suggests.PROPERTY
+        if means and _SPREAD.sub("*", text) in means:  # "sd1" beside "mean1"
+            return Suggests.SUMMARY
+        if header in odd and len(odd) < len(plain) / 4:
+            return Suggests.PROPERTY
+        is_first = found is Suggests.SUMMARY and f"{header}.1" in starts  # "Area" beside "Area.1"
+        if is_first or name_family(header) in series or (lettered and len(header) == 1):  # "R2"
+            return Suggests.NOTHING
+        is_certain = _CERTAIN_SUMMARY.search(text) or _CERTAIN_PROPERTY.search(text)
+        if len(replicates) > 2 and text in replicates and not is_certain:  # "PC_a" beside "NC_a"
+            return Suggests.NOTHING
+        return found
+
+    return list(map(in_company, headers, words, alone))
+
+
+def _suggestion(header: str) -> Suggests:
+    words = header_words(header)
+    if has_raw_file_suffix(header):
+        return Suggests.NOTHING
+    numbered = bool(re.search(r"\d", words))
+    if _CERTAIN_SUMMARY.search(words) or (not numbered and _SUMMARY.search(words)):
+        return Suggests.SUMMARY
+    counts = re.match(r"[#%] ?[a-zA-Z]|\D+%$", header)
+    ratio = "/" in header and re.fullmatch(r"(blank|qc)s? \D+|\D+ (blank|qc)s?", words)
+    if counts or ratio or _CERTAIN_PROPERTY.search(words) or feature_role(header):
+        return Suggests.PROPERTY
+    return Suggests.PROPERTY if not numbered and _PROPERTY.search(words) else Suggests.NOTHING
+
+
+def may_be_a_name(header: str) -> bool:
+    """Tell the summaries that are also names or initials, as "Max" and "SD" are."""
+    return (
+        len(header) < 5 and _suggestion(header) is Suggests.SUMMARY and not names_an_amount(header)
+    )
+
+
+def names_an_amount(header: str) -> bool:
+    """Tell whether a header stands for the amounts of all samples, as "Area of PI" does."""
+    amounts = "|".join((*AMOUNTS, "into", "value", "response", "conc", "concentration", "amount"))
+    return bool(re.search(rf"\b({amounts})\b", header_words(header))) and not re.search(
+        r"\d", header_key(header)
+    )
+
+
+def other_measures(headers: Sequence[str]) -> set[str]:
+    """Give the headers that stand beside each sample's amount and hold something else of it.
+
+    >>> sorted(other_measures(["S1 area", "S2 area", "S1 RT", "S2 RT", "S1 height", "S2 height"]))
+    ['S1 RT', 'S1 height', 'S2 RT', 'S2 height']
+    >>> sorted(other_measures(["S1", "S2", "norm_S1", "norm_S2", "S1_rep", "S2_rep"]))
+    ['norm_S1', 'norm_S2']
+    """
+    blocks: dict[str, dict[str, str]] = defaultdict(dict)
+    for header in headers:
+        words = header_words(header).split()
+        blocks[""][" ".join(words)] = header
+        for length in range(1, min(_LONGEST_LABEL + 1, len(words))):
+            blocks[" ".join(words[:length])][" ".join(words[length:])] = header
+            blocks[" ".join(words[-length:])][" ".join(words[:-length])] = header
+    labels = (f"{kind} {amount}".strip() for amount in AMOUNTS for kind in (*AMOUNT_PREFIXES, ""))
+    amount = next((label for label in (*labels, "raw") if len(blocks.get(label, ())) > 1), "")
+    samples = blocks.pop(amount, {})
+    # Beside "S1 area", "S1 anything" is no sample. But "Area 1" and "Site 1" may both be.
+    any_label = amount not in ("", "raw") and not all(map(str.isdigit, samples))
+    found: set[str] = set()
+    for label, block in blocks.items():
+        # A ratio names two samples, as in "s1/c".
+        shared = [
+            x
+            for name, x in block.items()
+            if name in samples or ("/" in x and name.split()[0] in samples)
+        ]
+        whole = len(samples) if amount else len(block)
+        if label and len(shared) > max(1, whole / 2) and (any_label or _is_measure(label)):
+            found.update(shared)
+    return found - set(samples.values()) if amount else found
+
+
+def _is_measure(label: str) -> bool:
+    return len(label) > 1 and (
+        _suggestion(label) is not Suggests.NOTHING or bool(_PROCESSED.fullmatch(label))
+    )

@@ -6,11 +6,11 @@ import numpy as np
 import pandas as pd
 
 from featmatch.chemistry.adducts import adduct_polarity
-from featmatch.readers.cells.notation import looks_numeric
 from featmatch.readers.cells.numbers import MISSING_WORDS
+from featmatch.readers.cells.table import looks_numeric
 from featmatch.readers.vocabulary.coded_ids import is_coded_id
 from featmatch.readers.vocabulary.headers import name_family
-from featmatch.readers.vocabulary.method_marks import polarity_in
+from featmatch.readers.vocabulary.sample_names import polarity_in
 
 _PLACEHOLDER = re.compile(
     r"(unknown|unidentified|unannotated|unassigned|unnamed|unk)"

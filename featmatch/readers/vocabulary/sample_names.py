@@ -1,13 +1,19 @@
-"""The names of samples, without what programs write around them."""
+"""Samples' names without what programs write around them, and the words that say an LC method."""
 
 import re
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from itertools import count
 
 from featmatch.model.sample_types import sample_type_from_name
-from featmatch.readers.vocabulary.headers import file_name, has_raw_file_suffix
-from featmatch.readers.vocabulary.properties import AMOUNT_PREFIXES, AMOUNTS
+from featmatch.readers.vocabulary.headers import (
+    AMOUNT_PREFIXES,
+    AMOUNTS,
+    file_name,
+    has_raw_file_suffix,
+)
+
+# The names of samples, without what programs write around them.
 
 _USUAL_NAME = re.compile(r"(s|sample|subject|patient|case|control|ctrl)[\W_]?\d+", re.I)
 # R turns each punctuation mark of a header into a dot, and other programs into an underscore.
@@ -71,3 +77,51 @@ def with_controls_numbered(names: Sequence[str]) -> list[str]:
     repeated = (name for name, times in Counter(names).items() if times > 1)
     numbers = {name: count(1) for name in repeated if sample_type_from_name(name) != "sample"}
     return [f"{name} {next(numbers[name])}" if name in numbers else name for name in names]
+
+
+# The words by which the names of files and samples say their LC method.
+
+_POLARITY = {"positive": "positive|pos", "negative": "negative|neg"}
+_WORDS = (
+    *_POLARITY.values(),
+    "hilic|philic|hil|amide|rplc|rp|c18|c30|c8|t3|lipids?|polar|esi|mode",
+)
+SHORT_MARKS = (r"(?<=.)(?:[pn]|\([+-]\)|[+-])(?![a-z0-9])", r"^[pn]")
+"""As in S01_P, S01(+) and S01_ESI-; and as in P_S01. A name's own letters can look like these."""
+
+
+def mark_pattern(own_words: Iterable[str] = (), short: str | None = None) -> re.Pattern[str]:
+    """Find runs of method words that are not part of a longer word or number.
+
+    >>> mark_pattern().findall("Compost7_HILICpos c18 C181 posS01")
+    ['HILICpos', 'c18', 'pos']
+    """
+    own = sorted(map(re.escape, own_words), key=len, reverse=True)
+    words = "|".join([*own, *_WORDS, *([short] if short else [])])
+    inside = r"(?<=[a-z])(?=[a-z])|(?<=[A-Z])(?=[A-Za-z])|(?<=[0-9])(?=[0-9])"
+    return re.compile(rf"(?!{inside})(?i:{words})+(?!{inside})")
+
+
+def polarity_in(method: str) -> str | None:
+    """The polarity that a method's name states.
+
+    >>> [polarity_in(name) for name in ("stool_hilicpos", "RP-NEG", "hippos", "pos_and_neg")]
+    ['positive', 'negative', None, None]
+    """
+    marks = " ".join(_ANY_MARK.findall(method)).lower()
+    stated = [polarity for polarity, words in _POLARITY.items() if re.search(words, marks)]
+    return stated[0] if len(stated) == 1 else None
+
+
+_ANY_MARK = mark_pattern()
+
+
+def loosely(name: str) -> tuple[str, ...]:
+    """What is left of a sample's name without marks, case, punctuation and leading zeros.
+
+    >>> loosely("S01_pos.mzML") == loosely("s-1"), loosely("X7") == loosely("7")
+    (True, True)
+    """
+    # R puts an X before a leading digit.
+    plain = re.sub(r"^X(?=\d)|(?i:\.(mzx?ml|raw|d))$", "", _ANY_MARK.sub(" ", name))
+    return tuple(part.lstrip("0") for part in re.findall(r"[^\W\d_]+|\d+", plain.casefold()))

@@ -10,8 +10,13 @@ from typing import NamedTuple
 import numpy as np
 
 from featmatch.solvers.dense import Array
-from featmatch.solvers.dense.permutations import nearest_permutation
-from featmatch.solvers.dense.swaps import InnerProduct, Solution, best_of, descend
+from featmatch.solvers.dense.swaps import (
+    InnerProduct,
+    Solution,
+    best_of,
+    descend,
+    nearest_permutation,
+)
 from featmatch.solvers.pairs import Indices
 
 # Structure emerges at inverse temperatures of 2 to 6. The quick rise afterwards separates

@@ -1,19 +1,45 @@
-"""Minimise a cost over permutations, by enumeration or by swapping pairs.
+"""Minimise a cost over permutations: by enumeration, by swaps, or by a continuous relaxation.
 
 Swapping positions i and j turns a matrix A into T A T, for T = I - u u' and u = e_i - e_j. That
 is a change of rank two, so a few matrix products give the effect of all swaps at once.
 """
 
 import itertools
+import warnings
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple, Protocol
 
 import numpy as np
+from scipy.linalg import eigh
+from scipy.optimize import linear_sum_assignment
 
 from featmatch.solvers.dense import Array
-from featmatch.solvers.dense.permutations import permuted
 from featmatch.solvers.pairs import Indices
+
+# Permutations of a square matrix: applying one, its cost, and rounding a coupling to one.
+
+
+def permuted(matrix: Array, permutation: Indices) -> Array:
+    return matrix.take(permutation, axis=0).take(permutation, axis=1)
+
+
+def squared_distance(a: Array, b: Array, permutation: Indices) -> float:
+    """The Gromov-Wasserstein cost of a permutation p: `sum_ij (a[p_i, p_j] - b[i, j])^2`."""
+    difference = permuted(a, permutation)
+    difference -= b
+    return float(np.vdot(difference, difference))
+
+
+def nearest_permutation(coupling: Array) -> Indices:
+    """The permutation p that maximises `sum_i coupling[i, p_i]`."""
+    favourites = coupling.argmax(axis=1)
+    if np.bincount(favourites).max() == 1:
+        return favourites
+    return linear_sum_assignment(coupling, maximize=True)[1]
+
+
+# Minimise a cost over permutations, by enumeration or by swapping pairs.
 
 LARGEST_ENUMERATED = 8
 MAX_SWEEPS = 1000
@@ -148,3 +174,60 @@ def _promising_swaps(gains: Array, least: float) -> list[Any]:
     best = gains[np.arange(len(gains)), partners]
     order = np.argsort(-best, kind="stable")[: np.count_nonzero(best > least)]
     return np.column_stack([order, partners[order]]).tolist()
+
+
+# Two continuous relaxations of the search over permutations: entropic and spectral.
+
+MAX_ITERATIONS = 200
+PLAN_TOLERANCE = 1e-9
+# A Sinkhorn loop that is merely slow misses the marginals by far less than one that broke down.
+CONVERGED_MARGINAL_ERROR = 1e-3
+BROKEN_MARGINAL_ERROR = 0.5
+
+
+class DegeneratePlanError(ArithmeticError):
+    """The Sinkhorn iterations underflowed, and what they left is not a coupling."""
+
+
+def entropic_coupling(a: Array, b: Array, epsilon: float) -> tuple[Array, bool]:
+    """The coupling of b's features (rows) to a's, with unit sums, and whether it converged.
+
+    POT minimises `sum_ijkl (b[i, k] - a[j, l])^2 T[i, j] T[k, l] - epsilon H(T)` over plans T of
+    total mass 1 with uniform marginals, where H is the entropy.
+    """
+    from ot.gromov import entropic_gromov_wasserstein
+
+    # POT reports failure only by warnings; the plan itself is checked instead.
+    with warnings.catch_warnings(), np.errstate(all="ignore"):
+        warnings.simplefilter("ignore")
+        plan, log = entropic_gromov_wasserstein(
+            b,
+            a,
+            epsilon=epsilon,
+            symmetric=True,
+            max_iter=MAX_ITERATIONS,
+            tol=PLAN_TOLERANCE,
+            log=True,
+        )
+        coupling = plan * len(a)
+        error = np.abs(np.concatenate([coupling.sum(axis=0), coupling.sum(axis=1)]) - 1).max()
+    if not error < BROKEN_MARGINAL_ERROR:
+        raise DegeneratePlanError
+    return coupling, bool(log["err"][-1] <= PLAN_TOLERANCE and error < CONVERGED_MARGINAL_ERROR)
+
+
+def align_by_fiedler(a: Array, b: Array) -> Indices:
+    """Pair the features that have equal rank in the two Fiedler vectors.
+
+    The Fiedler vector of similarities W is the second eigenvector of `diag(W 1) - W`. An
+    eigenvector has no sign, so both directions are tried and the cheaper is kept.
+    """
+    order_a, rank_b = _fiedler_order(a), np.argsort(_fiedler_order(b))
+    return min(order_a[rank_b], order_a[::-1][rank_b], key=lambda p: squared_distance(a, b, p))
+
+
+def _fiedler_order(similarity: Array) -> Indices:
+    # A constant changes no eigenvector. With positive weights the trivial one comes first.
+    weights = similarity - similarity.min() + np.ptp(similarity)
+    laplacian = np.diag(weights.sum(axis=1)) - weights
+    return np.argsort(eigh(laplacian, subset_by_index=(1, 1))[1][:, 0], kind="stable")

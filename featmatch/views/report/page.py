@@ -2,8 +2,12 @@
 
 import base64
 import hashlib
+import re
 import shlex
 from collections.abc import Sequence
+from functools import cache
+from graphlib import TopologicalSorter
+from importlib.resources import files
 from pathlib import Path
 
 from anndata import AnnData
@@ -13,17 +17,56 @@ from featmatch.model.records import Records
 from featmatch.model.run import Outcome, PairRecord
 from featmatch.model.wording import short_labels
 from featmatch.views.charts.chart import Chart, NoChart
-from featmatch.views.charts.curves import MOST_POINTS, CurveCharts
-from featmatch.views.charts.overlap import overlap_chart
-from featmatch.views.charts.pair import confidence_chart, correlation_chart
+from featmatch.views.charts.matching import (
+    MOST_POINTS,
+    CurveCharts,
+    confidence_chart,
+    correlation_chart,
+    overlap_chart,
+)
 from featmatch.views.charts.pca import pca_chart
 from featmatch.views.rendering import render
-from featmatch.views.report.findings import doubts, flagged_in_files, headline
+from featmatch.views.report.findings import (
+    doubts,
+    flagged_in_files,
+    headline,
+    matched_share,
+    study_overviews,
+)
 from featmatch.views.report.inputs import coverage, describe_input
 from featmatch.views.report.methods import methods_paragraph
-from featmatch.views.report.overview import matched_share, study_overviews
 from featmatch.views.report.review import review_data
-from featmatch.views.report.script import page_script
+
+# Join the page's script modules into one inline script, since the page can load no file.
+
+_IMPORT = re.compile(r'^import (\{[^}]*\}) from "\./(\w+)\.js";$', re.MULTILINE)
+_EXPORT = re.compile(r"^export (?=(?:const|function) (\w+))", re.MULTILINE)
+
+
+@cache
+def page_script() -> str:
+    """Each module keeps its own scope, and runs after those that it imports.
+
+    The modules use only `import { a, b } from "./name.js";`, `export const` and `export function`.
+    """
+    paths = sorted((files("featmatch.views.report") / "scripts").iterdir(), key=str)
+    sources = {
+        path.name.removesuffix(".js"): path.read_text(encoding="utf-8")
+        for path in paths
+        if path.name.endswith(".js")
+    }
+    imports = {name: [used for _, used in _IMPORT.findall(text)] for name, text in sources.items()}
+    parts = ["const modules = {};"]
+    for name in TopologicalSorter(imports).static_order():
+        body = _EXPORT.sub("", _IMPORT.sub(r"const \1 = modules.\2;", sources[name]))
+        exported = ", ".join(_EXPORT.findall(sources[name]))
+        parts.append(
+            f"modules.{name} = await (async () => {{\n{body}return {{ {exported} }};\n}})();"
+        )
+    return "\n\n".join(parts)
+
+
+# Assemble report.html, and its short form for notebooks.
 
 _TEMPLATES = "featmatch.views.report"
 _DECISIONS_FILE = "decisions.csv"

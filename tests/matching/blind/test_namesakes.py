@@ -1,6 +1,6 @@
 import numpy as np
 
-from featmatch.matching.blind.namesakes import confirmed_namesakes
+from featmatch.matching.blind.problem import confirmed_namesakes
 
 
 def cases_before_controls(rng):

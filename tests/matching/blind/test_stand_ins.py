@@ -1,9 +1,8 @@
 import numpy as np
 import pytest
 
-from featmatch.matching.blind.refine import Matching
-from featmatch.matching.blind.runs import ScoredMatching
-from featmatch.matching.blind.stand_ins import StandIns
+from featmatch.matching.blind.route import ScoredMatching, StandIns
+from featmatch.matching.blind.search import Matching
 from featmatch.solvers.pairs import Pairs
 
 

@@ -14,8 +14,8 @@ from featmatch.merging.harmonising import (
     describe_corrections,
     harmonise,
 )
+from featmatch.merging.harmonising.acquisition import fit_groups
 from featmatch.merging.harmonising.drift import smooth
-from featmatch.merging.harmonising.regression import fit_groups
 from featmatch.model.settings import CORRECTIONS
 
 N, N_FEATURES = 121, 60

@@ -11,7 +11,7 @@ from typer.testing import CliRunner
 
 import featmatch
 from featmatch.cli.app import app
-from featmatch.views.report.review import excerpt
+from featmatch.views.report.review import pairs as excerpt
 from featmatch.views.report.review.pairs import DOUBTS
 
 CHROMIUM = shutil.which("chromium") or shutil.which("chromium-browser")

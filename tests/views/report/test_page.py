@@ -10,7 +10,7 @@ import pytest
 import featmatch
 from featmatch.model.pair import PairMatch
 from featmatch.views.charts.chart import Axis, Chart, Line, Points
-from featmatch.views.charts.pair import confidence_chart
+from featmatch.views.charts.matching import confidence_chart
 from featmatch.views.charts.to_svg import svg
 from featmatch.views.report import page as report_page
 from featmatch.views.report.findings import doubts

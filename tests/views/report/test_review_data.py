@@ -7,7 +7,8 @@ import numpy as np
 import pandas as pd
 
 import featmatch
-from featmatch.views.report.review import excerpt, packing, review_data
+from featmatch.views.report.review import packing, review_data
+from featmatch.views.report.review import pairs as excerpt
 
 
 def unpacked(result):

@@ -1,4 +1,8 @@
-"""Build families from links, so that each feature is one ion of one compound."""
+"""Ion families: the isotopes, adducts, multimers and in-source losses of one compound.
+
+`links` weighs every pair of features that could be two such ions, and `assembly` builds families
+from the probable links. Links can be pooled across studies in between.
+"""
 
 import heapq
 from collections import defaultdict
@@ -11,9 +15,11 @@ from scipy.sparse import coo_array
 from scipy.sparse.csgraph import connected_components
 
 from featmatch.chemistry.adducts import COMMON_ADDUCTS, adduct_key, parse_adduct
-from featmatch.chemistry.families.relations import STATED, Relation, relations
+from featmatch.chemistry.ion_links import STATED, Relation, find_links, relations
 from featmatch.chemistry.names import name_stem
 from featmatch.model.columns import as_number, as_text
+
+# Build families from links, so that each feature is one ion of one compound.
 
 Floats = NDArray[np.float64]
 Indices = NDArray[np.intp]
@@ -209,3 +215,13 @@ def _isotope_role(number: float, only_carbon: bool) -> str:
     if not only_carbon:
         return f"M+{number:g}"
     return "13C" if number == 1 else f"13C{number:g}"
+
+
+# Ion families: the isotopes, adducts, multimers and in-source losses of one compound.
+
+__all__ = ["Families", "assemble", "find_families", "find_links"]
+
+
+def find_families(var: pd.DataFrame, profiles: np.ndarray) -> Families:
+    """The families of one study. The arguments are those of `find_links`."""
+    return assemble(find_links(var, profiles), var)

@@ -1,18 +1,195 @@
 """Find the pairs of features that are probably two ions of one compound."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cache
+from typing import Literal
 
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from featmatch.chemistry.adducts import COMMON_ADDUCTS, adduct_key
-from featmatch.chemistry.families import weighing
-from featmatch.chemistry.families.relations import STATED, relations
+from featmatch.chemistry.adducts import CARBON_13_STEP, COMMON_ADDUCTS, adduct_key, parse_adducts
 from featmatch.chemistry.names import name_key
 from featmatch.model.columns import as_number, as_text
 
+# The ions that one compound may give, as relations between the m/z of two features.
+#
+# The list may be generous, since each study shows how often each relation holds in it.
+
+# A family is recognised from one of these ions: it must have one.
+_ANCHORS = {"positive": "M+H, M+NH4, M+Na", "negative": "M-H, M+HCOO, M+CH3COO"}
+_OTHER_IONS = {
+    "positive": (
+        "M+K, M+2Na-H, M+2K-H, M+Na+K-H, M+Ca-H, M+Fe-H",
+        "M+H+ACN, M+Na+ACN, M+H+CH3OH, M+H+HCOONa, M+Na+HCOONa, M+Na+2HCOONa, M+K+HCOONa",
+        "M+K+HCOOH, M+Na+NaCl, M+Ca+HCOO, M+Fe+HCOO",
+        "M+H-H2O, M+H-2H2O, M+Na-H2O, M+H-NH3, M+H-NH3-H2O, M+H-CO2, M+H-HCOOH, M+H-HCOOH-H2O",
+        "M+H-HCOOH-NH3, M+H-SO3, M+H-C6H10O5, M+H-C6H8O6",
+        "M+2H, M+H+NH4, M+H+Na, M+H+K, M+2Na, M+Mg, M+Ca, M+Fe, M+3H",
+        "2M+H, 2M+NH4, 2M+Na, 2M+K, 2M+2Na-H, 2M+Ca-H, 2M+H+Na, 2M+H+K, 2M+Ca",
+        "3M+H, 3M+Na, 3M+H+K, 3M+Ca",
+    ),
+    "negative": (
+        "M+Cl, M+Br, M+NO3, M+CF3COO, M+Na-2H, M+K-2H, M+Na-H+Cl",
+        "M-H+HCOONa, M-H+2HCOONa, M-H+HCOOK, M-H+CH3COONa, M+HCOO+HCOONa, M+CH3COO+CH3COONa",
+        "M-H-H2O, M-H-CO2, M-H-CO2-H2O, M-H-NH3, [M-CH3]-, M-H-SO3, M-H-C6H10O5, M-H-C6H8O6",
+        "M-2H, M-3H",
+        "2M-H, 2M+Na-2H, 2M+K-2H, 2M+Cl, 2M+HCOO, 2M+CH3COO, 3M-H, 3M+Na-2H, 3M+2Na-3H",
+    ),
+}
+# The step in m/z, the mass numbers that it adds, and the charge that it shows.
+_ISOTOPES = (
+    *(("13C", CARBON_13_STEP / charge, 1, charge) for charge in (1, 2, 3)),
+    ("M+2", 1.9964, 2, 1),  # 34S or 37Cl, which most tables cannot tell apart.
+)
+
+
+@dataclass(frozen=True)
+class Relation:
+    """If the anchor, at m/z x, is `anchor_role`, then `role` lies at m/z slope * x + offset."""
+
+    kind: Literal["stated", "isotope", "adduct"]
+    role: str = ""
+    anchor_role: str = ""
+    polarity: str | None = None
+    slope: float = 1.0
+    offset: float = 0.0
+    heavier_by: int = 0
+    charge: int = 1
+
+
+STATED = 0
+"""The number of the relation between features that the input itself calls one compound."""
+
+
+@cache
+def relations() -> tuple[Relation, ...]:
+    """Every relation. A link names one by its position here."""
+    found = [Relation("stated")]
+    for role, step, heavier_by, charge in _ISOTOPES:
+        found.append(Relation("isotope", role, offset=step, heavier_by=heavier_by, charge=charge))
+    for polarity, anchors in _ANCHORS.items():
+        ions = parse_adducts(", ".join([anchors, *_OTHER_IONS[polarity]]))
+        found += [
+            Relation(
+                "adduct",
+                role=str(ion),
+                anchor_role=str(anchor),
+                polarity=polarity,
+                slope=ion.molecules / abs(ion.charge),
+                offset=ion.mz(-anchor.gained),
+                charge=abs(ion.charge),
+            )
+            for anchor in parse_adducts(anchors)
+            for ion in ions
+            if ion != anchor
+        ]
+    return tuple(found)
+
+
+# The probability that two features with a telling mass difference are one compound.
+#
+# Ions of one compound elute together, whereas unrelated features with the same mass difference are
+# spread evenly over nearby times. So the pairs that miss each other narrowly show what chance looks
+# like, and a study calibrates itself.
+
 Floats = NDArray[np.float64]
+
+CO_ELUTING = 1 / 3
+"""The part of the searched window within which two ions may be one compound. The rest is chance."""
+_LEAST_SCATTER, _USUAL_SCATTER = 0.01, 0.04
+"""Of the window: the median gap in time between two ions of one compound, before any is seen."""
+_PRIOR_PAIRS = 20
+"""What a clue's usual shares are worth, counted in pairs. They decide in small tables."""
+_STRANGERS = 0.05
+"""Different compounds for each related pair, among those that fit perfectly in time and mass."""
+_ROUNDS = 12
+
+
+@dataclass(frozen=True)
+class Clue:
+    """A number that is known of a pair, and the usual shares of its bins."""
+
+    edges: tuple[float, ...]
+    if_related: tuple[float, ...]
+    by_chance: tuple[float, ...]
+
+
+CORRELATION = Clue(
+    edges=(0.0, 0.3, 0.5, 0.7, 0.8, 0.9, 0.95),
+    if_related=(0.01, 0.02, 0.05, 0.12, 0.13, 0.2, 0.2, 0.27),
+    by_chance=(0.42, 0.33, 0.12, 0.07, 0.03, 0.015, 0.01, 0.005),
+)
+MASS_ERROR = Clue(
+    edges=(0.1, 0.25, 0.5), if_related=(0.5, 0.28, 0.15, 0.07), by_chance=(0.2, 0.2, 0.25, 0.35)
+)
+"""As a part of the tolerance."""
+ANCHOR_STRENGTH = Clue(
+    edges=(0.4, 0.7, 0.9), if_related=(0.15, 0.25, 0.3, 0.3), by_chance=(0.4, 0.3, 0.2, 0.1)
+)
+"""The anchor's rank by intensity, from 0 to 1. Weak compounds show a single ion."""
+SAME_GROUP = Clue(edges=(0.5,), if_related=(0.1, 0.9), by_chance=(0.9, 0.1))
+"""1 if the producer put both in one group by their peak shapes, else 0."""
+
+
+def _shares(bins: NDArray[np.intp], weights: Floats, usual: tuple[float, ...]) -> Floats:
+    counts = np.bincount(bins, weights, len(usual) + 1)[:-1] + _PRIOR_PAIRS * np.array(usual)
+    return np.append(counts / counts.sum(), 1)  # The last bin is that of unknown values.
+
+
+def link_probabilities(
+    relation: NDArray[np.intp],
+    gap: Floats,
+    resolution: float,
+    correlation: Floats,
+    clues: Sequence[tuple[Clue, Floats]],
+) -> Floats:
+    """Fit a mixture of related and chance pairs by expectation maximisation.
+
+    For a pair of relation r, odds = L(correlation) / (1 / o + `_STRANGERS`), with
+    o = (n_r / c_r) f(t) prod_k L(clue k).
+
+    - t is the pair's `gap` in time, as a part of the window.
+    - f(t) = s / (s + t)^2 is its density among related pairs, whose median gap is s. That is at
+      least the `resolution` of the times.
+    - n_r is the number of related pairs, and c_r that of chance pairs in the whole window, judged
+      from those that do not co-elute.
+    - L is the share of a value's bin among related pairs, over its share among chance pairs.
+    """
+    near = gap <= CO_ELUTING
+    n_relations = relation.max(initial=0) + 1
+    n_chance = (np.bincount(relation[~near], minlength=n_relations) + 1) / (1 - CO_ELUTING)
+    n_near = np.bincount(relation[near], minlength=n_relations)
+    n_related = np.maximum(n_near - CO_ELUTING * n_chance, 0.1 * n_near)
+    binned = []
+    for clue, values in [(CORRELATION, correlation), *clues]:
+        bins = np.where(np.isnan(values), len(clue.edges) + 1, np.digitize(values, clue.edges))
+        binned.append((clue, bins[near], _shares(bins, (~near).astype(float), clue.by_chance)))
+    relation, gap = relation[near], np.maximum(gap[near], resolution / 2)
+    gaps = np.append(gap, _USUAL_SCATTER)
+    order = np.argsort(gaps)
+    probability = np.zeros(len(gap))
+    for _ in range(_ROUNDS):
+        weight = np.cumsum(np.append(probability, _PRIOR_PAIRS / 4)[order])
+        median = gaps[order[np.searchsorted(weight, weight[-1] / 2)]]
+        scatter = max(median, resolution, _LEAST_SCATTER)
+        by_correlation, *by_clues = (
+            (_shares(bins, probability, clue.if_related) / by_chance)[bins]
+            for clue, bins, by_chance in binned
+        )
+        odds = (n_related / n_chance)[relation] * scatter / (scatter + gap) ** 2
+        odds *= np.prod(by_clues, axis=0)
+        odds *= by_correlation / (1 + _STRANGERS * odds)
+        probability = odds / (1 + odds)
+        n_related = np.bincount(relation, probability, n_relations)
+    result = np.zeros(len(near))
+    result[near] = probability
+    return result
+
+
+# Find the pairs of features that are probably two ions of one compound.
+
 Indices = NDArray[np.intp]
 
 MAX_SAMPLES = 100
@@ -159,7 +336,7 @@ def _namesakes(features: pd.DataFrame, window: float) -> pd.Series:
     if named.empty:
         return named["name"]
     named = named.assign(name=named["name"].map(name_key)).sort_values(["name", "rt"])
-    is_new = named["rt"].diff() > weighing.CO_ELUTING * window
+    is_new = named["rt"].diff() > CO_ELUTING * window
     peak = (is_new | (named["name"] != named["name"].shift())).cumsum()
     ions = pd.DataFrame({"peak": peak, "adduct": named["adduct"].map(adduct_key)})
     is_isomer = ions.duplicated(keep=False)
@@ -191,12 +368,12 @@ def _weighed_links(run: _Run, lookup: _Lookup, numbers: list[int]) -> pd.DataFra
         part = slice(start, start + _PAIRS_PER_BLOCK)
         correlation[part] = np.vecdot(run.profiles[anchor[part]], run.profiles[member[part]])
     clues = [
-        (weighing.MASS_ERROR, error),
-        (weighing.ANCHOR_STRENGTH, run.strength[anchor]),
-        (weighing.SAME_GROUP, 1 - np.sign(np.abs(run.group[anchor] - run.group[member]))),
+        (MASS_ERROR, error),
+        (ANCHOR_STRENGTH, run.strength[anchor]),
+        (SAME_GROUP, 1 - np.sign(np.abs(run.group[anchor] - run.group[member]))),
     ]
     gap = np.abs(run.rt[anchor] - run.rt[member]) / run.window
-    probability = weighing.link_probabilities(relation, gap, run.resolution, correlation, clues)
+    probability = link_probabilities(relation, gap, run.resolution, correlation, clues)
     return _links(anchor, member, relation, probability)[probability > _PROBABLE]
 
 
