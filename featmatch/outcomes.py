@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 
 from featmatch.model.columns import as_text
 from featmatch.model.errors import InputError
+from featmatch.model.wording import quoted
 
 # Read the columns that describe the samples.
 
@@ -27,7 +28,7 @@ def sample_column(obs: pd.DataFrame, name: str, option: str) -> pd.Series:
     name = alike[0] if len(alike) == 1 else name
     if name not in obs:
         raise InputError(
-            f"{option} names the column {name!r}, but the samples have only {listed(obs.columns)}. "
+            f"{option} names the column {name!r}, but the samples have only {quoted(obs.columns)}. "
             f"Check the spelling, or give the column with --samples FILE."
         )
     if obs[name].isna().all():
@@ -58,7 +59,7 @@ def subject_ids(obs: pd.DataFrame, name: str) -> pd.Series:
     if (spellings > 1).any():
         alike = sorted(distinct[spellings > 1], key=str.casefold)
         raise InputError(
-            f"Some subject ids differ only in case ({listed(alike, 4)}). Spell each person's id "
+            f"Some subject ids differ only in case ({quoted(alike, 4)}). Spell each person's id "
             f"one way, and give different people different ids."
         )
     return ids
@@ -73,12 +74,6 @@ def indicators(labels: pd.Series) -> NDArray[np.float64]:
 def words_first(labels: Iterable[str]) -> list[str]:
     """The labels that are not numbers first, for a message about a column that should be."""
     return sorted(labels, key=lambda text: text.isascii() and text.replace(".", "", 1).isdecimal())
-
-
-def listed(labels: Iterable[object], most: int = 12) -> str:
-    """Labels for a message, cut short if there are many."""
-    quoted = [repr(str(label)) for label in labels]
-    return ", ".join(quoted[:most]) + (f" and {len(quoted) - most} more" if quoted[most:] else "")
 
 
 # Which classes of the outcome are cases, and which are controls.
@@ -124,7 +119,7 @@ def choose_contrast(outcome: str, classes: list[str], case: Classes, control: Cl
     if not cases and not controls:
         if len(classes) > 2:
             raise InputError(
-                f"The outcome {outcome!r} has {len(classes)} classes: {listed(classes)}. Choose "
+                f"The outcome {outcome!r} has {len(classes)} classes: {quoted(classes)}. Choose "
                 f"the contrast with --case and --control; each takes one class or several."
             )
         controls = [min(classes, key=_rank_as_control)]
@@ -132,7 +127,7 @@ def choose_contrast(outcome: str, classes: list[str], case: Classes, control: Cl
     contrast = Contrast(cases or others, controls or others)
     if not contrast.cases or not contrast.controls or set(cases) & set(controls):
         raise InputError(
-            f"--case and --control must each get at least one of {listed(classes)}, and none "
+            f"--case and --control must each get at least one of {quoted(classes)}, and none "
             f"that the other has."
         )
     named = {label.casefold(): label for label in cases + controls}
@@ -160,7 +155,7 @@ def _named(given: Classes, classes: list[str], option: str) -> list[str]:
     chosen = {_as_spelt(label, classes) for label in chosen}
     if unknown := sorted(chosen - set(classes)):
         raise InputError(
-            f"{option} names {listed(unknown)}, but the outcome's classes are {listed(classes)}."
+            f"{option} names {quoted(unknown)}, but the outcome's classes are {quoted(classes)}."
         )
     return sorted(chosen)
 

@@ -13,14 +13,8 @@ from scipy import sparse
 from featmatch.association.descent import unit_range
 from featmatch.association.roster import Question, Roster, visit_weights
 from featmatch.model.errors import InputError
-from featmatch.outcomes import (
-    as_labels,
-    as_numbers,
-    indicators,
-    listed,
-    sample_column,
-    words_first,
-)
+from featmatch.model.wording import quoted
+from featmatch.outcomes import as_labels, as_numbers, indicators, sample_column, words_first
 from featmatch.preprocessing import infer_scale, log_values
 
 MAX_VALUES = 200_000_000
@@ -219,7 +213,7 @@ def sample_covariates(
         elif values.nunique() - 1 > len(roster.members) / _SUBJECTS_PER_COLUMN:
             raise InputError(
                 f"--covariate {name!r} is text with {values.nunique()} values "
-                f"({listed(words_first(values.dropna().unique()), 5)}), too many for "
+                f"({quoted(words_first(values.dropna().unique()), 5)}), too many for "
                 f"{len(roster.members)} subjects. If it is a number, empty the cells that are not."
             )
         else:

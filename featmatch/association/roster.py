@@ -15,6 +15,7 @@ from featmatch.association.model import N_FOLDS
 from featmatch.model.columns import as_flag
 from featmatch.model.errors import InputError
 from featmatch.model.settings import Scale, Zeros, require_choice
+from featmatch.model.wording import quoted
 from featmatch.outcomes import (
     Classes,
     Contrast,
@@ -22,7 +23,6 @@ from featmatch.outcomes import (
     as_numbers,
     choose_contrast,
     known_outcomes,
-    listed,
     sample_column,
     subject_ids,
     words_first,
@@ -209,7 +209,7 @@ def _unordered(
     if bins not in (None, len(labels)) or len(labels) > min(1.5 * most_visits, MAX_TIME_POINTS):
         raise InputError(
             f"--time: the {len(labels)} labels of {text.name!r} cannot be put in order and binned "
-            f"({listed(words_first(labels), 5)}). Give numbers, or dates as YYYY-MM-DD."
+            f"({quoted(words_first(labels), 5)}). Give numbers, or dates as YYYY-MM-DD."
         )
     note = f"The time points of {text.name!r} are labels of unknown order: {'; '.join(labels)}."
     return point, TimePoints(list(labels), None, note)
@@ -330,7 +330,7 @@ def _describe_subjects(samples: pd.DataFrame, question: Question) -> pd.DataFram
         first = samples[samples["key"] == changing.idxmax()]
         raise InputError(
             f"The outcome {question.outcome!r} changes within {changing.sum()} subject(s): "
-            f"{first['subject'].iloc[0]!r} has {listed(first['outcome'].dropna().unique())}. The "
+            f"{first['subject'].iloc[0]!r} has {quoted(first['outcome'].dropna().unique())}. The "
             f"model needs one outcome per subject; correct the samples, or choose another column."
         )
     return pd.DataFrame(
@@ -348,7 +348,7 @@ def _refuse_ambiguous_ids(subjects: pd.DataFrame, question: Question) -> None:
     recurring = subjects.loc[subjects["subject"].duplicated(), "subject"].unique()
     if question.shared_subjects is None and len(recurring):
         raise InputError(
-            f"Some subject ids occur in several studies ({listed(recurring, 3)}). Add "
+            f"Some subject ids occur in several studies ({quoted(recurring, 3)}). Add "
             f"--shared-subjects if an id means the same person in all, or --separate-subjects "
             f"if each study has its own people."
         )
@@ -358,8 +358,8 @@ def _require_enough(subjects: pd.DataFrame, contrast: Contrast, *notes: str) -> 
     is_case = subjects.loc[subjects["left_out"].isna(), "case"]
     if min(is_case.sum(), (~is_case).sum()) < N_FOLDS:
         message = (
-            f"Too few subjects: {is_case.sum()} cases ({listed(contrast.cases)}) and "
-            f"{(~is_case).sum()} controls ({listed(contrast.controls)}) can be used, and "
+            f"Too few subjects: {is_case.sum()} cases ({quoted(contrast.cases)}) and "
+            f"{(~is_case).sum()} controls ({quoted(contrast.controls)}) can be used, and "
             f"cross-validation needs at least {N_FOLDS} of each."
         )
         raise InputError(" ".join([message, *_left_out_notes(subjects), *notes]))
@@ -381,6 +381,6 @@ def _filling_note(roster: Roster) -> str:
 
 def _left_out_notes(subjects: pd.DataFrame) -> list[str]:
     return [
-        f"Subjects left out, {reason} ({len(names)}): {listed(names, 5)}."
+        f"Subjects left out, {reason} ({len(names)}): {quoted(names, 5)}."
         for reason, names in subjects.groupby("left_out")["subject"]
     ]

@@ -5,8 +5,7 @@ from typing import Annotated, Literal
 
 import typer
 
-from featmatch.cli import reading_options as reading
-from featmatch.cli.reading_options import read_one_study
+from featmatch.cli.reading_options import read_one_study, with_reading_options
 from featmatch.cli.terminal import lean_imports, say
 from featmatch.export.output_folder import OutputFolder
 from featmatch.model.settings import Scale, Zeros
@@ -15,6 +14,7 @@ from featmatch.views.progress_display import shown_progress
 YesNo = Literal["yes", "no"]
 
 
+@with_reading_options
 def associate(
     context: typer.Context,
     study: Annotated[Path, typer.Argument(metavar="STUDY", help="A merged or a single study.")],
@@ -71,16 +71,6 @@ def associate(
     force: Annotated[
         bool, typer.Option("--force", help="Replace this command's files in a folder in use.")
     ] = False,
-    id_column: reading.IdColumn = None,
-    mz_column: reading.MzColumn = None,
-    neutral_mass_column: reading.NeutralMassColumn = None,
-    rt_column: reading.RtColumn = None,
-    name_column: reading.NameColumn = None,
-    sample_columns: reading.SampleColumns = None,
-    rt_unit: reading.RtUnit = None,
-    orientation: reading.Orientation = None,
-    sheet: reading.Sheet = None,
-    layer: reading.Layer = None,
 ) -> None:
     """Find what predicts an outcome, from repeated visits.
 

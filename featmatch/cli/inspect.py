@@ -9,7 +9,7 @@ import typer
 
 from featmatch.cli import match_options as options
 from featmatch.cli import reading_options as reading
-from featmatch.cli.reading_options import read_one_study, study_name
+from featmatch.cli.reading_options import read_one_study, study_name, with_reading_options
 from featmatch.cli.terminal import say
 from featmatch.model.errors import FeatmatchWarning
 
@@ -23,22 +23,13 @@ Lines = list[tuple[str, str]]
 _SHOWN = 6
 
 
+@with_reading_options
 def inspect(
     context: typer.Context,
     file: Annotated[Path, typer.Argument(help="A study: a table, or a folder of LC methods.")],
     samples: options.Samples = None,
     spectra: options.Spectra = None,
     full: Annotated[bool, typer.Option("--full", help="List every sample and column.")] = False,
-    id_column: reading.IdColumn = None,
-    mz_column: reading.MzColumn = None,
-    neutral_mass_column: reading.NeutralMassColumn = None,
-    rt_column: reading.RtColumn = None,
-    name_column: reading.NameColumn = None,
-    sample_columns: reading.SampleColumns = None,
-    rt_unit: reading.RtUnit = None,
-    orientation: reading.Orientation = None,
-    sheet: reading.Sheet = None,
-    layer: reading.Layer = None,
 ) -> None:
     """Say how a file is understood: format, columns, units, scale, samples, missing values."""
     with warnings.catch_warnings():

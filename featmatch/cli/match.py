@@ -11,6 +11,7 @@ import typer
 
 from featmatch.cli import match_options as options
 from featmatch.cli import reading_options as reading
+from featmatch.cli.reading_options import with_reading_options
 from featmatch.cli.terminal import lean_imports
 from featmatch.model.progress import silent
 from featmatch.model.run import Command
@@ -98,6 +99,7 @@ def _as_shown(path: Path) -> str | None:
 # `featmatch match`.
 
 
+@with_reading_options
 def match(
     context: typer.Context,
     studies: options.Studies,
@@ -133,16 +135,6 @@ def match(
     remove_dilution: options.RemoveDilution = None,
     use_all_injections: options.UseAllInjections = None,
     adjust_for: options.AdjustFor = None,
-    id_column: reading.IdColumn = None,
-    mz_column: reading.MzColumn = None,
-    neutral_mass_column: reading.NeutralMassColumn = None,
-    rt_column: reading.RtColumn = None,
-    name_column: reading.NameColumn = None,
-    sample_columns: reading.SampleColumns = None,
-    rt_unit: reading.RtUnit = None,
-    orientation: reading.Orientation = None,
-    sheet: reading.Sheet = None,
-    layer: reading.Layer = None,
 ) -> None:
     """Match two or more studies, transfer names, and merge.
 
@@ -150,7 +142,6 @@ def match(
     and can be repeated. A study is named after its file's stem, or its folder.
     """
     with lean_imports():
-        from featmatch.cli.match import rerun_command
         from featmatch.cli.match_summary import print_summary
         from featmatch.export.folder import result_folder
         from featmatch.pipeline import api
@@ -190,19 +181,7 @@ def match(
         "export": exports,
         "jobs": jobs,
         "scheduler": scheduler,
-        "read_options": reading.read_options(
-            names,
-            id_column=id_column,
-            mz_column=mz_column,
-            neutral_mass_column=neutral_mass_column,
-            rt_column=rt_column,
-            name_column=name_column,
-            sample_columns=sample_columns,
-            rt_unit=rt_unit,
-            orientation=orientation,
-            sheet=sheet,
-            layer=layer,
-        ),
+        "read_options": reading.read_options(names, context.params),
     }
     side_files = [anchors, decisions, *tables.values(), *(f for fs in sheets.values() for f in fs)]
     inputs = [*studies, *filter(None, side_files)]
@@ -213,7 +192,7 @@ def match(
     with nullcontext(silent) if quiet else shown_progress() as progress:
         result = api.match(*studies, **keywords, progress=progress)
         progress("Grouping the features", 0, None)
-        run = replace(result.record, command=rerun_command(context))
+        run = replace(result.records.run, command=rerun_command(context))
         record = write_result(
             replace(result.records, run=run),
             output,

@@ -87,15 +87,15 @@ def _reading(study: StudyRecord) -> Iterator[str]:
 def _matching(run: RunRecord) -> Iterator[str]:
     yield run.verdict.text
     if len(run.pairs) == 1:
-        yield from (f"  {text}" for text in _one_pair(run.pairs[0].summary, run.settings))
+        yield from (f"  {text}" for text in _one_pair(run.pairs[0], run.settings))
     elif len(run.pairs) <= _MOST_PAIRS_SHOWN:
         for pair in run.pairs:
-            yield f"  {pair.study_a} and {pair.study_b}: {pair.summary.n_matches:,} matches"
-            yield from (f"    {text}" for text in _paired_methods(pair.summary))
+            yield f"  {pair.study_a} and {pair.study_b}: {pair.n_matches:,} matches"
+            yield from (f"    {text}" for text in _paired_methods(pair))
     else:
-        counts = [pair.summary.n_matches for pair in run.pairs]
+        counts = [pair.n_matches for pair in run.pairs]
         yield f"  Each pair has {min(counts):,} to {max(counts):,} matches."
-        ways = Counter(fit.paired_by for pair in run.pairs for fit in pair.summary.methods)
+        ways = Counter(fit.paired_by for pair in run.pairs for fit in pair.methods)
         if told := [f"{_PAIRED_BY[way]} ({n:,})" for way, n in ways.items() if way]:
             yield f"  Methods were paired {', '.join(told)}."
     if run.settings.reference is None and len(run.pairs) < (n_pairs := comb(len(run.studies), 2)):
@@ -131,9 +131,7 @@ def _paired_methods(pair: PairSummary) -> Iterator[str]:
 def _outcome(run: RunRecord, folder: Path) -> Iterator[str]:
     if (outcome := run.outcome) is None:
         return
-    has_scale = any(
-        fit.mz_calibration or fit.rt_drift for pair in run.pairs for fit in pair.summary.fits
-    )
+    has_scale = any(fit.mz_calibration or fit.rt_drift for pair in run.pairs for fit in pair.fits)
     scale = f", with m/z and RT on the scale of {run.scale_study}" if has_scale else ""
     rows = "specimens" if any(len(study.methods) > 1 for study in run.studies) else "injections"
     yield (

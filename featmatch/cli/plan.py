@@ -5,8 +5,7 @@ from typing import Annotated, Any
 
 import typer
 
-from featmatch.cli import reading_options as reading
-from featmatch.cli.reading_options import read_one_study
+from featmatch.cli.reading_options import read_one_study, with_reading_options
 from featmatch.cli.terminal import lean_imports, say
 from featmatch.export.output_folder import OutputFolder
 from featmatch.model.errors import InputError
@@ -24,6 +23,7 @@ def _without(text: str) -> Any:
     return typer.Option(help=f"Without a pilot: {text}")
 
 
+@with_reading_options
 def plan(
     context: typer.Context,
     pilot: Annotated[Path | None, typer.Argument(metavar="[PILOT]", help="A pilot study.")] = None,
@@ -49,16 +49,6 @@ def plan(
     n_time_points: Annotated[int, _without("visits per person, for the outcome model.")] = 5,
     rank: Annotated[int | None, _without("the rank of the outcome model. Default: 2.")] = None,
     radius: Annotated[float, _without("the greatest norm of its coefficients.")] = 3.0,
-    id_column: reading.IdColumn = None,
-    mz_column: reading.MzColumn = None,
-    neutral_mass_column: reading.NeutralMassColumn = None,
-    rt_column: reading.RtColumn = None,
-    name_column: reading.NameColumn = None,
-    sample_columns: reading.SampleColumns = None,
-    rt_unit: reading.RtUnit = None,
-    orientation: reading.Orientation = None,
-    sheet: reading.Sheet = None,
-    layer: reading.Layer = None,
 ) -> None:
     """Say whether there are enough samples.
 

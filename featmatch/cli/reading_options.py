@@ -3,8 +3,10 @@
 Each takes `VALUE` for all studies or `STUDY=VALUE` for one, and can be repeated.
 """
 
-from collections.abc import Mapping, Sequence
-from dataclasses import asdict, fields
+import functools
+import inspect
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import asdict
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -12,36 +14,52 @@ import typer
 
 from featmatch.cli.terminal import lean_imports
 from featmatch.model.errors import InputError
-
-# The options on how studies are read, shared by every command that reads one.
+from featmatch.model.reading import ReadOptions
 
 if TYPE_CHECKING:
-    from featmatch.readers import ReadOptions
+    from anndata import AnnData
 
 Values = list[str] | None
 
+# For each field of `ReadOptions`: what the help calls its value, and the help.
+_OPTIONS = {
+    "id_column": ("NAME", "The column of feature ids."),
+    "mz_column": ("NAME", "The column of m/z values."),
+    "neutral_mass_column": ("NAME", "The column of neutral masses."),
+    "rt_column": ("NAME", "The column of retention times."),
+    "name_column": ("NAME", "The column of compound names."),
+    "sample_columns": ("PATTERN", "Sample columns: a name, 'QC*' or 'FIRST..LAST'."),
+    "rt_unit": ("UNIT", "The file's unit: minutes or seconds."),
+    "orientation": ("LAYOUT", "features-in-rows or features-in-columns."),
+    "sheet": ("NAME", "The sheet of a workbook."),
+    "layer": ("NAME", "The AnnData layer to use in place of X."),
+}
 
-def _option(flag: str, value: str, text: str) -> Any:
-    return typer.Option(flag, metavar=f"[STUDY=]{value}", help=text, rich_help_panel="Reading")
+
+def with_reading_options(command: Callable[..., None]) -> Callable[..., None]:
+    """Add the reading options to a command, which finds their values in `context.params`.
+
+    Typer builds a command's options from its signature, so they are appended to that.
+    """
+
+    @functools.wraps(command)
+    def extended(**values: Any) -> None:
+        command(**{name: value for name, value in values.items() if name not in _OPTIONS})
+
+    added = []
+    for name, (value, text) in _OPTIONS.items():
+        option = typer.Option(_flag(name), metavar=f"[STUDY=]{value}", help=text)
+        kind = inspect.Parameter.KEYWORD_ONLY
+        added.append(
+            inspect.Parameter(name, kind, default=None, annotation=Annotated[Values, option])
+        )
+    own = inspect.signature(command)
+    extended.__signature__ = own.replace(parameters=[*own.parameters.values(), *added])  # type: ignore[attr-defined]
+    return extended
 
 
-IdColumn = Annotated[Values, _option("--id-column", "NAME", "The column of feature ids.")]
-MzColumn = Annotated[Values, _option("--mz-column", "NAME", "The column of m/z values.")]
-NeutralMassColumn = Annotated[
-    Values, _option("--neutral-mass-column", "NAME", "The column of neutral masses.")
-]
-RtColumn = Annotated[Values, _option("--rt-column", "NAME", "The column of retention times.")]
-NameColumn = Annotated[Values, _option("--name-column", "NAME", "The column of compound names.")]
-SampleColumns = Annotated[
-    Values,
-    _option("--sample-columns", "PATTERN", "Sample columns: a name, 'QC*' or 'FIRST..LAST'."),
-]
-RtUnit = Annotated[Values, _option("--rt-unit", "UNIT", "The file's unit: minutes or seconds.")]
-Orientation = Annotated[
-    Values, _option("--orientation", "LAYOUT", "features-in-rows or features-in-columns.")
-]
-Sheet = Annotated[Values, _option("--sheet", "NAME", "The sheet of a workbook.")]
-Layer = Annotated[Values, _option("--layer", "NAME", "The AnnData layer to use in place of X.")]
+def _flag(field: str) -> str:
+    return "--" + field.replace("_", "-")
 
 
 def values_by_study(values: Values, studies: Sequence[str]) -> dict[str, list[str]]:
@@ -74,27 +92,16 @@ def value_by_study(flag: str, values: Values, studies: Sequence[str]) -> dict[st
     return {study: given[0] for study, given in chosen.items() if given}
 
 
-def read_options(
-    studies: Sequence[str], *, sample_columns: Values = None, **single: Values
-) -> dict[str, "ReadOptions"]:
-    """Turn the options, passed under the names of the fields of ReadOptions, into one per study."""
-    from featmatch.readers import ReadOptions
-
+def read_options(studies: Sequence[str], parameters: Mapping[str, Any]) -> dict[str, ReadOptions]:
+    """Each study's reading options, from the parameters of a command."""
     keywords: dict[str, dict[str, Any]] = {
         study: {"sample_columns": tuple(patterns) or None}
-        for study, patterns in values_by_study(sample_columns, studies).items()
+        for study, patterns in values_by_study(parameters.get("sample_columns"), studies).items()
     }
-    for field, values in single.items():
-        flag = "--" + field.replace("_", "-")
-        for study, value in value_by_study(flag, values, studies).items():
+    for field in (name for name in _OPTIONS if name != "sample_columns"):
+        for study, value in value_by_study(_flag(field), parameters.get(field), studies).items():
             keywords[study][field] = value
     return {study: ReadOptions(**given) for study, given in keywords.items()}
-
-
-# Reading the single study of `inspect`, `compare`, `associate` and `plan`.
-
-if TYPE_CHECKING:
-    from anndata import AnnData
 
 
 def study_name(path: Path) -> str:
@@ -107,8 +114,7 @@ def study_name(path: Path) -> str:
 def read_one_study(path: Path, parameters: Mapping[str, Any]) -> "AnnData":
     """Read it with the reading options that are among a command's parameters."""
     with lean_imports():
-        from featmatch.readers import ReadOptions, read
+        from featmatch.readers import read
 
     name = study_name(path)
-    given = {field.name: parameters[field.name] for field in fields(ReadOptions)}
-    return read(path, **asdict(read_options([name], **given)[name]))
+    return read(path, **asdict(read_options([name], parameters)[name]))

@@ -13,7 +13,7 @@ from featmatch.comparison.inputs import Study
 from featmatch.comparison.records import Question
 from featmatch.model.columns import as_flag
 from featmatch.model.errors import InputError
-from featmatch.model.wording import joined
+from featmatch.model.wording import joined, quoted
 from featmatch.outcomes import (
     SUBJECT_HEADER,
     Classes,
@@ -22,7 +22,6 @@ from featmatch.outcomes import (
     as_numbers,
     choose_contrast,
     known_outcomes,
-    listed,
     sample_column,
     subject_ids,
     words_first,
@@ -210,7 +209,7 @@ def _outcomes(
         if len(classes) > _MOST_CLASSES:
             raise InputError(
                 f"The outcome {column.name!r} is text with {len(classes)} values "
-                f"({listed(words_first(classes), 5)}). If it is a number, empty the cells that are "
+                f"({quoted(words_first(classes), 5)}). If it is a number, empty the cells that are "
                 "not; otherwise choose two groups with --case and --control."
             )
     contrast = choose_contrast(str(column.name), classes, case, control)
@@ -232,7 +231,7 @@ def _covariates(obs: pd.DataFrame, names: Sequence[str], taken: list[str | None]
         if numbers is None and column.name != "batch" and parsed.count() > _MOST_CLASSES:
             raise InputError(
                 f"--covariate {name!r} is mostly numbers, but also has "
-                f"{listed(labels[parsed.index[~np.isfinite(parsed)]], 5)}. Empty those cells."
+                f"{quoted(labels[parsed.index[~np.isfinite(parsed)]], 5)}. Empty those cells."
             )
         columns[column.name] = labels if numbers is None else numbers
     return pd.DataFrame(columns, index=obs.index)

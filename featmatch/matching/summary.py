@@ -144,6 +144,8 @@ def summarise(
     decoys = coupling.decoy_confidence if has_masses or len(coupling.decoy_confidence) else None
     in_a, in_b = answer.specimens
     return PairSummary(
+        study_a=a.name,
+        study_b=b.name,
         verdict=verdict_of(a, b, coupling, table, settings),
         warnings=warnings_of(a, b, answer, table, anchors),
         route="mz" if has_masses else "blind",

@@ -12,7 +12,7 @@ from featmatch.merging.families import FAMILY_COLUMNS
 from featmatch.merging.members import rows_by_study
 from featmatch.merging.methods import Methods
 from featmatch.merging.originals import Numbering, OriginalStudy
-from featmatch.model.columns import as_number, as_text, listed, plain
+from featmatch.model.columns import as_number, as_text, joined_by_row, plain
 from featmatch.model.consensus import merged_from
 
 _LEADING = ["mz", "rt", "name", "name_source", "name_confidence", "name_conflict"]
@@ -133,14 +133,14 @@ def flag_features(
             row_of = dict(zip(study.var_names, rows[name].tolist(), strict=True))
             for feature, others in as_text(study.var["split_peak_with"]).dropna().items():
                 split += [[row_of[feature], row_of[o]] for o in others.split(" | ") if o in row_of]
-    split_with = listed((row for row, _ in split), ids.iloc[[o for _, o in split]], len(ids))
+    split_with = joined_by_row((row for row, _ in split), ids.iloc[[o for _, o in split]], len(ids))
 
     high = [
         (row, part.name)
         for part in sorted(parts, key=lambda part: part.name)
         for row in rows[part.input_name][part.columns[_high_in_blanks(part)]]
     ]
-    blanks_of = listed((row for row, _ in high), (name for _, name in high), len(ids))
+    blanks_of = joined_by_row((row for row, _ in high), (name for _, name in high), len(ids))
     return pd.DataFrame(
         {
             "split_peak": split_with.notna(),

@@ -17,7 +17,7 @@ from featmatch.merging.members import rows_by_study
 from featmatch.merging.methods import implied_polarities
 from featmatch.merging.originals import OriginalStudy
 from featmatch.merging.windows import within_reach
-from featmatch.model.columns import as_text, listed
+from featmatch.model.columns import as_text, joined_by_row
 
 Indices = NDArray[np.intp]
 Floats = NDArray[np.float64]
@@ -200,7 +200,9 @@ def _joined(
     led_by = features["family_id"].map(lambda name: leader.get(name, name))
 
     kept.sort()
-    others = listed((row for row, _ in kept), features.index[[o for _, o in kept]], len(features))
+    others = joined_by_row(
+        (row for row, _ in kept), features.index[[o for _, o in kept]], len(features)
+    )
     table = features.assign(
         family_id=as_text(led_by), family_main=features["family_main"] & (led_by == family)
     )

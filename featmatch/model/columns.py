@@ -60,7 +60,7 @@ def _plain(column: pd.Series) -> pd.Series:
     return column.astype(bool) if kind == "boolean" and column.notna().all() else as_text(column)
 
 
-def listed(rows: Iterable[int], labels: Iterable[str], size: int) -> pd.Series:
+def joined_by_row(rows: Iterable[int], labels: Iterable[str], size: int) -> pd.Series:
     """A column of `size` rows, each with its labels joined by " | ", or missing."""
     by_row: dict[int, dict[str, None]] = {}
     for row, label in zip(rows, labels, strict=True):

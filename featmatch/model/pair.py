@@ -124,6 +124,8 @@ class PairSummary:
     `fits` gives them in either case.
     """
 
+    study_a: str
+    study_b: str
     verdict: Verdict
     warnings: tuple[str, ...]
     route: Literal["mz", "blind"]

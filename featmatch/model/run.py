@@ -59,6 +59,8 @@ class StudyRecord:
     preprocess_settings: PreprocessSettings
     preprocessing: PreprocessingFacts
     methods: tuple[MethodRecord, ...] = ()
+    is_guide: bool = False
+    """Whether it serves only as evidence and as a source of names, and is not merged."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -80,15 +82,6 @@ class Decision:
     study_b: str | None
     id_b: str | None
     decision: Literal["forced", "rejected", "name"]
-
-
-@dataclass(frozen=True)
-class PairRecord:
-    """Two studies that were matched. run.json leaves out the summary's data for plots."""
-
-    study_a: str
-    study_b: str
-    summary: PairSummary
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -134,7 +127,7 @@ class RunRecord:
     studies: tuple[StudyRecord, ...]
     side_files: tuple[SideFile, ...]
     decisions: tuple[Decision, ...]
-    pairs: tuple[PairRecord, ...]
+    pairs: tuple[PairSummary, ...]
     command: Command | None = None
     outcome: Outcome | None = None
     files: tuple[str, ...] = ()
@@ -144,6 +137,10 @@ class RunRecord:
 
     def study(self, name: str) -> StudyRecord:
         return next(study for study in self.studies if study.name == name)
+
+    @property
+    def guides(self) -> tuple[str, ...]:
+        return tuple(study.name for study in self.studies if study.is_guide)
 
     @property
     def rejected(self) -> list[tuple[str, str, str, str]]:
@@ -180,7 +177,7 @@ def _builtins(content: Any) -> Any:
     return msgspec.to_builtins(content, enc_hook=lambda value: value.tolist())
 
 
-# The layout of run.json: the run's record, with its settings and each pair on one level.
+# The layout of run.json: the run's record, with its settings on one level and no data for plots.
 
 _PLOT_DATA = ("confidence_histogram", "correlation_sample")
 _ONCE_WRITTEN = ("outcome", "files")
@@ -193,7 +190,8 @@ def run_to_json(record: RunRecord) -> dict[str, Any]:
         del content[key]
     content["settings"] = settings_to_json(record.settings)
     for pair in content["pairs"]:
-        pair |= {key: value for key, value in pair.pop("summary").items() if key not in _PLOT_DATA}
+        for key in _PLOT_DATA:
+            del pair[key]
     return content
 
 
@@ -208,7 +206,6 @@ def run_from_json(content: Mapping[str, Any]) -> RunRecord:
     settings = content["settings"]
     nested = {
         "settings": {**settings, "matching": {**settings, "mz_shift": None}, "merging": settings},
-        "pairs": [{**pair, "summary": pair} for pair in content["pairs"]],
         "input_paths": (),
     }
     return from_plain(RunRecord, {**content, **nested})

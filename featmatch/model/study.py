@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 from anndata import AnnData
+from numpy.typing import NDArray
 
 from featmatch.model.errors import InputError
 from featmatch.model.reading import ReadingFacts
@@ -29,6 +30,17 @@ TEXT_COLUMNS = (
 )
 FEATURE_COLUMNS = ("mz", "rt", "name", "neutral_mass", "ccs", *TEXT_COLUMNS[1:], "name_transferred")
 """The columns of `var` that have a fixed meaning, in order. The first three are always there."""
+
+
+def features_by_method(var: pd.DataFrame) -> dict[str | None, NDArray[np.intp]]:
+    """The positions of each LC method's features, in order of appearance; None for no method."""
+    if "method" not in var:
+        return {None: np.arange(len(var))}
+    codes, names = pd.factorize(var["method"], use_na_sentinel=False)
+    return {
+        None if pd.isna(name) else str(name): np.flatnonzero(codes == code)
+        for code, name in enumerate(names)
+    }
 
 
 def reading_facts(study: AnnData) -> ReadingFacts:

@@ -34,6 +34,16 @@ def joined(words: Iterable[str]) -> str:
     return f"{', '.join(others)} and {last}" if others else last
 
 
+def quoted(labels: Iterable[object], most: int = 12) -> str:
+    """Labels for a message, cut short if there are many.
+
+    >>> quoted(["a", "b", "c"], most=2)
+    "'a', 'b' and 1 more"
+    """
+    texts = [repr(str(label)[:60]) for label in labels]
+    return ", ".join(texts[:most]) + (f" and {len(texts) - most:,} more" if texts[most:] else "")
+
+
 def shortened(text: object, width: int) -> str:
     """One line of at most `width` characters. It keeps both ends, where names tend to differ.
 

@@ -29,8 +29,8 @@ from featmatch.pipeline.options import (
     PerStudy,
     Words,
     annotations_by_study,
+    as_list,
     by_study,
-    listed,
     mz_shifts,
     name_meant,
     preprocess_settings,
@@ -174,7 +174,7 @@ def match(
             source=source,
             read_options=reading[name],
             preprocess_settings=preprocessing[name],
-            sample_sheets=tuple(listed(sheets.get(name))),
+            sample_sheets=tuple(as_list(sheets.get(name))),
             annotations=tables.get(name),
             spectra=spectra_files.get(name, ()),
         )
@@ -210,7 +210,7 @@ def _sources_and_names(
     if len(studies) == 1 and isinstance(studies[0], Mapping):
         studies, names = list(studies[0].values()), names or list(studies[0])
     elif len(studies) == 1:
-        studies = listed(studies[0])
+        studies = as_list(studies[0])
     return studies, study_names(studies, names)
 
 

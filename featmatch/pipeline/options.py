@@ -65,7 +65,7 @@ def words(given: Words) -> tuple[str, ...]:
     return (given,) if isinstance(given, str) else tuple(dict.fromkeys(given))
 
 
-def listed(given: Any) -> list[Any]:
+def as_list(given: Any) -> list[Any]:
     return [] if given is None else list(given) if isinstance(given, list | tuple) else [given]
 
 
@@ -109,9 +109,9 @@ def spectra_by_study(given: Any, names: Sequence[str]) -> dict[str, tuple[Path, 
     """
     files = {}
     for name, paths in by_study("--spectra", given, names).items():
-        if not all(map(is_file, listed(paths))):
+        if not all(map(is_file, as_list(paths))):
             raise InputError("spectra must be the paths of MGF or MSP files.")
-        files[name] = [Path(path).expanduser() for path in listed(paths)]
+        files[name] = [Path(path).expanduser() for path in as_list(paths)]
 
     def is_for(name: str, path: Path) -> bool:
         namesake = Path(path.name.removesuffix(".gz")).stem

@@ -17,18 +17,17 @@ from anndata import AnnData
 
 from featmatch import __version__
 from featmatch.model.consensus import merged_from
-from featmatch.model.pair import PairMatch, Verdict
+from featmatch.model.pair import PairMatch, PairSummary, Verdict
 from featmatch.model.reading import ReadingFacts
 from featmatch.model.run import (
     Decision,
     MethodRecord,
-    PairRecord,
     RunRecord,
     SideFile,
     SideRole,
     StudyRecord,
 )
-from featmatch.model.study import reading_facts
+from featmatch.model.study import features_by_method, reading_facts
 from featmatch.pipeline.options import Input, Job, is_file, path_of
 from featmatch.preprocessing import Prepared
 
@@ -96,7 +95,7 @@ def record_run(
     scale_study: str,
     warnings: Sequence[str],
 ) -> RunRecord:
-    matched = tuple(PairRecord(a, b, pair.findings) for (a, b), pair in pairs.items())
+    matched = tuple(pair.findings for pair in pairs.values())
     side_sources = [used for used in _side_sources(job, studies) if used[2] is not None]
     paths = _paths_read(job, studies, [source for *_, source in side_sources])
     without_folders = folder_remover(paths)
@@ -110,7 +109,7 @@ def record_run(
         featmatch_version=__version__,
         libraries={"python": platform.python_version(), **libraries},
         verdict=_verdict(matched),
-        converged=all(pair.summary.converged for pair in matched),
+        converged=all(pair.converged for pair in matched),
         warnings=tuple(map(without_folders, warnings)),
         scale_study=scale_study,
         settings=job.settings,
@@ -152,12 +151,12 @@ def _study(
 
 
 def _methods(study: AnnData, sources: Mapping[str, Any]) -> Iterator[MethodRecord]:
-    if "method" not in study.var:
-        return
-    for name, columns in study.var.groupby("method", observed=True, sort=False).indices.items():
-        file, measured = sources.get(str(name)), study.layers.get("measured")
+    for name, columns in features_by_method(study.var).items():
+        if name is None:
+            continue
+        file, measured = sources.get(name), study.layers.get("measured")
         yield MethodRecord(
-            name=str(name),
+            name=name,
             path=file_name(file),
             sha256=checksum(file),
             n_features=len(columns),
@@ -187,10 +186,10 @@ def _side_sources(
             yield "companion", given.name, path
 
 
-def _verdict(pairs: Sequence[PairRecord]) -> Verdict:
+def _verdict(pairs: Sequence[PairSummary]) -> Verdict:
     if len(pairs) == 1:
-        return pairs[0].summary.verdict
-    codes = Counter(pair.summary.verdict.code for pair in pairs)
+        return pairs[0].verdict
+    codes = Counter(pair.verdict.code for pair in pairs)
     text = f"{codes['matched']} of {len(pairs)} pairs of studies have matches."
     if len(codes) == 1:
         return Verdict(next(iter(codes)), text)
@@ -212,14 +211,14 @@ def _study_warnings(studies: Sequence[StudyRecord]) -> Iterator[str]:
         )
 
 
-def _pair_warnings(pairs: Sequence[PairRecord]) -> Iterator[str]:
+def _pair_warnings(pairs: Sequence[PairSummary]) -> Iterator[str]:
     if len(pairs) == 1:
-        yield from pairs[0].summary.warnings
+        yield from pairs[0].warnings
         return
     for pair in pairs:
-        verdict = pair.summary.verdict
+        verdict = pair.verdict
         for text in (
-            *pair.summary.warnings,
+            *pair.warnings,
             *([] if verdict.code == "matched" else [verdict.text]),
         ):
             yield f"{pair.study_a} and {pair.study_b}: {text}"

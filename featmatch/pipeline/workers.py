@@ -173,8 +173,6 @@ def _started(
             scattered = client.scatter(list(profiles.values()), hash=False)
             yield client.get_executor(pure=False), dict(zip(profiles, scattered, strict=True))
     elif workers.jobs > 1:
-        from featmatch.pipeline.workers import local_pool
-
         with local_pool(min(workers.jobs, n_tasks)) as pool:
             yield pool, profiles
     else:

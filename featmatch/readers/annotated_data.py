@@ -18,8 +18,9 @@ from featmatch.model.errors import InputError
 from featmatch.model.reading import ReadingFacts, ReadOptions
 from featmatch.model.run import from_plain
 from featmatch.model.study import FEATURE_COLUMNS, make_study
+from featmatch.model.wording import quoted
 from featmatch.readers.cells import files
-from featmatch.readers.cells.table import listed, text_column
+from featmatch.readers.cells.table import text_column
 from featmatch.readers.cells.workbook import table_from_frame
 from featmatch.readers.producers.catalogue import Producer
 from featmatch.readers.roles.feature_columns import find_roles, refuse_unclear_masses
@@ -85,7 +86,7 @@ def _chosen_layer(source: str, layers: list[str], has_x: bool, wanted: str | Non
     if wanted in (None, "X") and (has_x or not layers):
         return None
     problem = "X is empty" if wanted in (None, "X") else f"there is no layer {wanted!r}"
-    remedy = f"Give --layer one of {listed(layers)}" if layers else "Leave out --layer"
+    remedy = f"Give --layer one of {quoted(layers)}" if layers else "Leave out --layer"
     raise InputError(f"{source}: {problem}. {remedy}.")
 
 

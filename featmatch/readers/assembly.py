@@ -12,8 +12,9 @@ from featmatch.model.consensus import mark_as_merged, studies_in_header
 from featmatch.model.errors import FeatmatchWarning, InputError
 from featmatch.model.reading import ReadingFacts, ReadOptions
 from featmatch.model.study import make_study
+from featmatch.model.wording import quoted
 from featmatch.readers.cells.numbers import LARGEST_LOG
-from featmatch.readers.cells.table import Table, listed, looks_numeric
+from featmatch.readers.cells.table import Table, looks_numeric
 from featmatch.readers.producers import catalogue
 from featmatch.readers.producers.catalogue import Producer
 from featmatch.readers.roles.feature_columns import (
@@ -123,10 +124,10 @@ def _note_columns(
     if numeric := [name for name in extra.select_dtypes("number") if name != level]:
         table.notes.append(
             f"Numeric columns taken for properties of the features, not for samples: "
-            f"{listed(numeric)}."
+            f"{quoted(numeric)}."
         )
     if left_out:
-        table.notes.append(f"Other columns of single samples, left out: {listed(left_out, 3)}.")
+        table.notes.append(f"Other columns of single samples, left out: {quoted(left_out, 3)}.")
 
 
 def _note_negative_values(table: Table, values: np.ndarray) -> None:

@@ -15,11 +15,12 @@ from anndata import AnnData
 from featmatch.model.errors import InputError
 from featmatch.model.reading import Orientation, ReadOptions, RtUnit
 from featmatch.model.study import reading_facts
+from featmatch.model.wording import quoted
 from featmatch.readers import annotated_data
 from featmatch.readers.assembly import table_to_study
 from featmatch.readers.cells import files
 from featmatch.readers.cells.delimited import read_delimited
-from featmatch.readers.cells.table import Table, listed
+from featmatch.readers.cells.table import Table
 from featmatch.readers.cells.workbook import table_from_frame
 from featmatch.readers.layout.opening import open_table, sheet_names
 from featmatch.readers.methods import read_with_methods
@@ -73,7 +74,7 @@ def join_w4m(matrix: Table, variables_path: Path) -> Table:
     positions = pd.Index(feature_ids(variables, variables.columns[0])).get_indexer(ids)
     if (positions < 0).any():
         raise InputError(
-            f"{variables.source}: it has no row for {listed(list(ids[positions < 0]), 3)} of "
+            f"{variables.source}: it has no row for {quoted(list(ids[positions < 0]), 3)} of "
             f"{matrix.source}. Put the tables of one analysis together, in a folder of their own."
         )
     described = [replace(c, cells=c.cells.take(positions)) for c in variables.columns[1:]]

@@ -40,8 +40,6 @@ class MatchResult:
         The inputs as they were read, by name. They share `X` with inputs given in memory.
     pairs
         For each pair of study names that was matched, all its candidates and its summary.
-    record
-        The record of the run: settings, inputs, inferences and verdict.
     """
 
     def __init__(
@@ -51,7 +49,7 @@ class MatchResult:
         pairs: Mapping[tuple[str, str], PairMatch],
         consensus: Consensus | None = None,
     ) -> None:
-        self.record = record
+        self._record = record
         self.studies = studies
         self.pairs = pairs
         self._consensus = consensus
@@ -64,13 +62,13 @@ class MatchResult:
         """
         if self._consensus is None:
             with threadpool_limits(1):  # as in matching, so that sums are taken in one order
-                self._consensus = build_consensus(self.studies, self.pairs, self.record)
-        return Records(self.record, self.studies, self.pairs, self._consensus)
+                self._consensus = build_consensus(self.studies, self.pairs, self._record)
+        return Records(self._record, self.studies, self.pairs, self._consensus)
 
     @cached_property
     def run(self) -> dict[str, Any]:
         """The record as in run.json."""
-        return run_to_json(self.record)
+        return run_to_json(self._record)
 
     @cached_property
     def matches(self) -> pd.DataFrame:
@@ -97,7 +95,7 @@ class MatchResult:
         if self._consensus is not None:
             return self._consensus.members
         with threadpool_limits(1):
-            return group_members(self.studies, self.pairs, self.record)
+            return group_members(self.studies, self.pairs, self._record)
 
     @property
     def samples(self) -> pd.DataFrame:
@@ -149,13 +147,13 @@ class MatchResult:
         feature. `layers["harmonised"]` has the corrected logs without each study's location and
         scale, and `layers["filled"]` the same with non-detects filled as low values.
         """
-        settings = self.record.settings.merging
+        settings = self._record.settings.merging
         if join is not None or min_studies is not None:
             settings = replace(settings, join=join or "outer", min_studies=min_studies)
         settings = replace(settings, protect=protect or settings.protect)
         if correct is not None:
             settings = replace(settings, correct=checked_steps(correct))
-        return merged_study(self.studies, self.records.consensus, self.record, settings)
+        return merged_study(self.studies, self.records.consensus, self._record, settings)
 
     def annotated(self, study: str) -> AnnData:
         """One input study with the annotations that it received, and each `consensus_id`."""
@@ -181,7 +179,7 @@ class MatchResult:
         report
             Whether to write report.html.
         """
-        export = self.record.settings.export if export is None else export
+        export = self._record.settings.export if export is None else export
         exports = [export] if isinstance(export, str) else list(export)
         progress("Grouping the features", 0, None)
         write_result(
@@ -189,10 +187,10 @@ class MatchResult:
         )
 
     def __repr__(self) -> str:
-        studies = ", ".join(f"{s.name}: {s.n_features:,}" for s in self.record.studies)
-        matches = sum(pair.summary.n_matches for pair in self.record.pairs)
-        state = "converged" if self.record.converged else "not converged"
-        verdict = self.record.verdict.code
+        studies = ", ".join(f"{s.name}: {s.n_features:,}" for s in self._record.studies)
+        matches = sum(pair.n_matches for pair in self._record.pairs)
+        state = "converged" if self._record.converged else "not converged"
+        verdict = self._record.verdict.code
         return f"MatchResult({studies} features; {matches:,} matches; {verdict}; {state})"
 
     def _repr_html_(self) -> str:

@@ -46,7 +46,7 @@ def test_its_pairs_get_their_names_and_can_be_explained():
     names = loaded.studies["b"].var["name"].dropna()
     named = loaded.matches[loaded.matches["id_b"].isin(names.index)]
     assert named["name_b"].tolist() == names[named["id_b"]].tolist() != []
-    summary = loaded.record.pairs[0].summary
+    summary = loaded.records.run.pairs[0]
     assert summary.threshold == 0.8
     assert summary.rt_scatter == pytest.approx(
         1.4826 * loaded.matches["rt_residual"].abs().median(), rel=1e-4

@@ -35,7 +35,7 @@ def test_it_opens_with_its_matches_methods_spectra_and_decisions(folder, tmp_pat
     first_specimen = pooled.obs["sample"] == "A_S1"
     assert set(pooled.var["method"][pooled.layers["measured"][first_specimen][0]]) == {"c18"}
 
-    assert [row.decision for row in loaded.record.decisions] == ["forced", "rejected", "name"]
+    assert [row.decision for row in loaded.records.run.decisions] == ["forced", "rejected", "name"]
     assert set(loaded.candidates["decision"].dropna()) == {"forced", "rejected"}
     assert matches["id_b"][0] in str(loaded.explain("a", matches["id_a"][0]))
 

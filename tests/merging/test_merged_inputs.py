@@ -121,7 +121,7 @@ def test_merging_again_does_not_carry_the_columns_that_are_made_anew(study, plan
     first = planted({"a": study(), "b": study()})
     again = planted({"merged": first.merge(), "c": study()})
     new = {f"{kind}_c" for kind in ("id", "mz", "rt", "detection_rate", "qc_cv")}
-    assert again.record.settings.carry == ()
+    assert again.records.run.settings.carry == ()
     assert set(again.merge().var) == set(first.merge().var) | new
 
 

@@ -82,5 +82,5 @@ def test_a_merged_table_cut_down_to_one_method_keeps_it(study, planted, tmp_path
     planted({"a": a, "b": study(2)}, join="inner").write(tmp_path, report=False)
     c = study(4, id=["FM000001", "x", "y", "z"], method=["pos", "pos", "neg", "neg"])
     again = planted({"merged": tmp_path / "merged.csv", "c": c})
-    assert again.record.settings.carry == ()
+    assert again.records.run.settings.carry == ()
     assert again.consensus.loc["FM000002", "method"] == "pos"

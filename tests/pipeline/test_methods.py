@@ -26,7 +26,7 @@ def test_two_cohorts_of_two_methods_give_one_row_for_each_specimen(tmp_path, cap
     np.testing.assert_array_equal(
         lacking.layers["measured"][0], lacking.var["method"] == "hilic_pos"
     )
-    print_summary(result.record, tmp_path, quiet=False)
+    print_summary(result.records.run, tmp_path, quiet=False)
     assert "c18_neg and c18_neg, paired by name" in capsys.readouterr().out
 
 

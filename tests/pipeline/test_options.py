@@ -92,7 +92,7 @@ def test_spectra_go_to_the_study_that_they_are_named_after(study, planted, tmp_p
         [50],
         [60],
     ]
-    assert [(file.study, file.path) for file in result.record.side_files] == [
+    assert [(file.study, file.path) for file in result.records.run.side_files] == [
         ("a", "a.mgf"),
         ("b", "b.mgf"),
     ]

@@ -55,5 +55,5 @@ def test_a_chosen_name_wins(study, planted, tmp_path, text):
     studies = {"a": study(1, name=["Leucine"]), "b": study(1, name=["Isoleucine"])}
     (tmp_path / "decisions.csv").write_text(text, encoding="utf-8-sig", newline="")
     result = planted(studies, decisions=tmp_path / "decisions.csv")
-    assert result.record.chosen_names == [("b", "f0")]
+    assert result.records.run.chosen_names == [("b", "f0")]
     assert list(result.consensus["name"]) == ["Isoleucine"]

@@ -42,14 +42,15 @@ def test_inspect_a_library(write):
 
 def test_options_for_all_studies_or_one():
     options = read_options(
-        ["a", "b"], rt_unit=["minutes", "b=seconds"], mz_column=["x=y"], sample_columns=["a=S*"]
+        ["a", "b"],
+        {"rt_unit": ["minutes", "b=seconds"], "mz_column": ["x=y"], "sample_columns": ["a=S*"]},
     )
     assert options == {
         "a": ReadOptions(rt_unit="minutes", mz_column="x=y", sample_columns=("S*",)),
         "b": ReadOptions(rt_unit="seconds", mz_column="x=y"),
     }
     with pytest.raises(InputError, match="the studies are a, b"):
-        read_options(["a", "b"], id_column=["id", "c=key"])
+        read_options(["a", "b"], {"id_column": ["id", "c=key"]})
 
 
 def test_inspect_shows_the_join_of_a_sample_sheet(table, write):

@@ -15,7 +15,6 @@ from featmatch.export.store.files import reporting_damage
 from featmatch.model.columns import plain
 from featmatch.model.pair import CANDIDATE_COLUMNS, PairMatch, PairSummary
 from featmatch.model.records import Records
-from featmatch.model.run import PairRecord
 from featmatch.model.settings import MatchSettings
 
 
@@ -68,7 +67,7 @@ def upgraded_records(records: Records, paths: Iterable[str]) -> Records:
         )
     run = replace(
         run,
-        pairs=tuple(PairRecord(a, b, pair.findings) for (a, b), pair in pairs.items()),
+        pairs=tuple(pair.findings for pair in pairs.values()),
         input_paths=tuple(path for path in map(Path, paths) if path.is_absolute()),
     )
     return replace(records, run=run, pairs=pairs)

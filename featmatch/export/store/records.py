@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Callable
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
@@ -68,7 +69,12 @@ def open_store(folder: Path) -> Records:
         run = run_from_json(format_1.upgraded_content(content) if is_format_1 else content)
     with reporting_damage(store / _SUMMARIES):
         summaries = format_1.without_folders(json.loads((store / _SUMMARIES).read_bytes()), paths)
-        matched = list(zip(run.pairs, from_plain(list[PairSummary], summaries), strict=True))
+        # Before format 3, only run.json names the studies of each pair.
+        named = [
+            {**summary, "study_a": pair.study_a, "study_b": pair.study_b}
+            for pair, summary in zip(run.pairs, summaries, strict=True)
+        ]
+        run = replace(run, pairs=tuple(from_plain(list[PairSummary], named)))
 
     open_study = _open_study_1 if is_format_1 else _open_study
     studies = OnDemand(
@@ -78,8 +84,8 @@ def open_store(folder: Path) -> Records:
         }
     )
     pairs = {
-        (pair.study_a, pair.study_b): _open_pair(store / f"pair-{number}.parquet", summary)
-        for number, (pair, summary) in enumerate(matched, 1)
+        (pair.study_a, pair.study_b): _open_pair(store / f"pair-{number}.parquet", pair)
+        for number, pair in enumerate(run.pairs, 1)
     }
     tables = {name: StoredTable(store / file).read() for name, file in _TABLE_FILES.items()}
     records = Records(run, studies, OnDemand(pairs), Consensus(**tables))

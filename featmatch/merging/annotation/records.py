@@ -11,7 +11,7 @@ from numpy.typing import ArrayLike, NDArray
 
 from featmatch.chemistry.names import names_agree
 from featmatch.merging.families import FAMILY_COLUMNS
-from featmatch.model.columns import as_flag, as_number, as_text, listed
+from featmatch.model.columns import as_flag, as_number, as_text, joined_by_row
 from featmatch.model.consensus import Consensus
 
 FIELDS = ("name", "adduct", "formula", "inchikey", "database_id", "identification_level")
@@ -128,7 +128,7 @@ def with_annotations(study: AnnData, name: str, annotations: pd.DataFrame) -> An
         texts = pd.concat(
             [own["name_alternatives"].dropna(), pd.Series(described(losers, origins), losers.index)]
         )
-        alternatives = listed(var.index.get_indexer(texts.index), texts, len(var))
+        alternatives = joined_by_row(var.index.get_indexer(texts.index), texts, len(var))
         var["name_alternatives"] = alternatives.to_numpy()
         var["name_conflict"] = own["name_conflict"] | clash
     if replaced.any():

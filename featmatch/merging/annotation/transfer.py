@@ -28,7 +28,7 @@ from featmatch.merging.annotation.records import (
     is_identified,
     level_numbers,
 )
-from featmatch.model.columns import listed, plain
+from featmatch.model.columns import joined_by_row, plain
 from featmatch.model.errors import InputError
 
 # Where the records of one consensus feature disagree.
@@ -72,7 +72,7 @@ def alternatives(claims: pd.DataFrame, features: pd.DataFrame, size: int) -> pd.
     """Each row's other names, with those that its members had on record before."""
     others, earlier = claims[claims["is_alternative"]], features.dropna(subset="name_alternatives")
     texts = [*described(others, others["name_source"]), *earlier["name_alternatives"]]
-    return listed([*others["row"], *earlier["row"]], texts, size)
+    return joined_by_row([*others["row"], *earlier["row"]], texts, size)
 
 
 def _rows_in_conflict(records: pd.DataFrame) -> np.ndarray:

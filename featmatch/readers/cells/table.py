@@ -14,6 +14,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from featmatch.model.cell_text import unescape
+from featmatch.model.wording import quoted
 
 # What a number looks like, and which decimal and thousands marks a table uses.
 
@@ -241,7 +242,7 @@ class Table:
         return table.keep_rows(filled)
 
     def listed_headers(self) -> str:
-        return listed([column.header for column in self.columns])
+        return quoted([column.header for column in self.columns])
 
 
 def _filled(column: Column) -> np.ndarray:
@@ -274,13 +275,3 @@ def share(test: Callable[[str], object], cells: Sequence[str]) -> float:
 def at_both_ends(items: Sequence[_T], most: int = 80) -> list[_T]:
     """Give the first and the last items. What is neither sample nor feature stands there."""
     return [*items[:most], *items[most:][-most:]]
-
-
-def listed(names: Sequence[str], most: int = 12) -> str:
-    """List names for a message.
-
-    >>> listed(["a", "b", "c"], most=2)
-    "'a', 'b' and 1 more"
-    """
-    shown = ", ".join(repr(name[:60]) for name in names[:most])
-    return f"{shown} and {len(names) - most:,} more" if len(names) > most else shown

@@ -16,8 +16,9 @@ import pandas as pd
 import pyarrow as pa
 
 from featmatch.model.errors import InputError
+from featmatch.model.wording import quoted
 from featmatch.readers.cells.numbers import holds_numbers, parse_numbers
-from featmatch.readers.cells.table import Column, Table, listed
+from featmatch.readers.cells.table import Column, Table
 from featmatch.readers.layout.orientation import feature_likeness
 from featmatch.readers.vocabulary.headers import (
     PLACE_ROLES,
@@ -228,7 +229,7 @@ def _pivoted(
         columns.append(Column(name, cells, sample=name, facts=known))
     table.notes.append(
         f"Each row is one feature in one sample: took the samples from "
-        f"{listed([column.header for column in naming])} and their values from "
-        f"{amount.header!r}." + (f" Left out {listed(left_out)}." if left_out else "")
+        f"{quoted([column.header for column in naming])} and their values from "
+        f"{amount.header!r}." + (f" Left out {quoted(left_out)}." if left_out else "")
     )
     return replace(table, columns=columns, rows=table.rows[feature.first_rows])

@@ -3,9 +3,10 @@
 from pathlib import Path
 
 from featmatch.model.errors import InputError
+from featmatch.model.wording import quoted
 from featmatch.readers.cells import files
 from featmatch.readers.cells.delimited import read_delimited
-from featmatch.readers.cells.table import HeaderFinder, Table, header_key, listed, looks_numeric
+from featmatch.readers.cells.table import HeaderFinder, Table, header_key, looks_numeric
 from featmatch.readers.cells.workbook import Sheet, open_sheets, read_parquet, read_sheet
 from featmatch.readers.layout.header_row import telling_roles
 
@@ -35,7 +36,7 @@ def _read_workbook(path: Path, find_header: HeaderFinder, wanted: str | None) ->
         table = read_sheet(source, sheet, find_header)
     if others and wanted is None:
         table.notes.append(
-            f"Read the sheet {sheet.title!r} and not {listed(others)}; --sheet picks another."
+            f"Read the sheet {sheet.title!r} and not {quoted(others)}; --sheet picks another."
         )
     return table
 
@@ -47,7 +48,7 @@ def _named(path: Path, sheets: list[Sheet], wanted: str) -> Sheet:
     if not found:
         raise InputError(
             f"{path}: no sheet is named {wanted!r}. Give --sheet one of "
-            f"{listed([sheet.title for sheet in sheets])}."
+            f"{quoted([sheet.title for sheet in sheets])}."
         )
     return found[0]
 

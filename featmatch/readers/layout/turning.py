@@ -11,8 +11,9 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from featmatch.model.errors import InputError
+from featmatch.model.wording import quoted
 from featmatch.readers.cells.numbers import holds_numbers, means_no_value, parse_numbers
-from featmatch.readers.cells.table import Column, Table, listed, looks_numeric, share, text_column
+from featmatch.readers.cells.table import Column, Table, looks_numeric, share, text_column
 from featmatch.readers.layout.margins import filled_rightwards
 from featmatch.readers.layout.orientation import feature_likeness, is_feature_name
 from featmatch.readers.vocabulary.headers import (
@@ -149,7 +150,7 @@ def turn(table: Table) -> Table:
         c.header or "row": samples.text(c).fillna("") for c in samples.columns if c is not naming
     }
     if facts:
-        table.notes.append(f"Took {listed(list(facts))} for data on the samples, not for features.")
+        table.notes.append(f"Took {quoted(list(facts))} for data on the samples, not for features.")
     names = _sample_names(samples, naming)
     sample_at = np.cumsum(is_sample) - 1
     headers = [column.header for column in features]

@@ -9,6 +9,7 @@ import pandas as pd
 from featmatch.chemistry.adducts import formula_mass
 from featmatch.model.errors import InputError
 from featmatch.model.reading import ReadOptions
+from featmatch.model.wording import quoted
 from featmatch.readers.cells.numbers import parse_numbers
 from featmatch.readers.cells.table import (
     Column,
@@ -16,7 +17,6 @@ from featmatch.readers.cells.table import (
     at_both_ends,
     find_key,
     header_key,
-    listed,
     looks_numeric,
     share,
 )
@@ -267,7 +267,7 @@ def _only_one(table: Table, role: str, found: list[Column]) -> Column:
     best = int((counts >= 0.98 * counts.max()).argmax())
     factors, tolerance = ((1, 60, 1 / 60), 0.1) if role == "rt" else ((1,), 1e-3)
     agree = np.any([np.isclose(values * x, values[best], tolerance) for x in factors], axis=0)
-    headers = listed([column.header for column in found])
+    headers = quoted([column.header for column in found])
     if agree.sum() < 0.9 * ((values > 0) & (values[best] > 0)).sum():
         problem = f"{headers} could each be the {_WORDS[role]}"
         raise InputError(f"{table.source}: {problem}. Name one with {flag(role)}.")

@@ -10,8 +10,9 @@ import numpy as np
 
 from featmatch.model.errors import FeatmatchWarning, InputError
 from featmatch.model.sample_types import sample_type_from_name
+from featmatch.model.wording import quoted
 from featmatch.readers.cells.numbers import Numbers, means_no_value, parse_numbers, require_numbers
-from featmatch.readers.cells.table import Column, Table, listed, looks_numeric
+from featmatch.readers.cells.table import Column, Table, looks_numeric
 from featmatch.readers.producers.catalogue import Producer
 from featmatch.readers.roles.sample_likeness import find_non_samples
 from featmatch.readers.vocabulary.headers import (
@@ -44,7 +45,7 @@ def select_names(source: str, names: Sequence[str], patterns: Sequence[str]) -> 
             found = select_names(source, names, pattern.split(","))
         if not found:
             raise InputError(
-                f"{source}: --sample-columns {pattern!r} fits none of {listed(names)}. Give "
+                f"{source}: --sample-columns {pattern!r} fits none of {quoted(names)}. Give "
                 f"a name, a pattern such as 'QC*', or FIRST..LAST."
             )
         chosen.update(found)
@@ -203,7 +204,7 @@ def _warn(table: Table, reasons: dict[str, str]) -> None:
     for header, reason in reasons.items():
         headers[reason].append(header)
     for reason, (first, *others) in headers.items():
-        likewise = f" (and likewise {listed(others, 4)})" if others else ""
+        likewise = f" (and likewise {quoted(others, 4)})" if others else ""
         note = (
             f"The column {first!r} is not taken for a sample, because {reason}{likewise}; "
             f"--sample-columns overrides that."

@@ -14,7 +14,8 @@ from featmatch.model.columns import as_text
 from featmatch.model.consensus import merged_from
 from featmatch.model.errors import InputError
 from featmatch.model.study import reading_facts
-from featmatch.readers.cells.table import Notation, Table, header_key, listed, looks_numeric
+from featmatch.model.wording import quoted
+from featmatch.readers.cells.table import Notation, Table, header_key, looks_numeric
 from featmatch.readers.roles.sample_facts import standard_facts, typed_facts
 from featmatch.readers.sheets.linking import Links, Sample, Sheet, study_key
 from featmatch.readers.small_tables import TableSource, as_text_frame, open_side_table
@@ -215,8 +216,8 @@ def _require_clear_owner(
     is_common = [bool(_COMMON_NAME.fullmatch(sample)) for _, sample, _ in given]
     if sheet.studies and any(studies) and (shared or 2 * sum(is_common) > len(given)):
         raise InputError(
-            f"{sheet.source}: its column 'study' has {listed(sheet.studies, 4)}, but not "
-            f"{listed(list(studies), 4)}, so its rows may be another study's. Write the study's "
+            f"{sheet.source}: its column 'study' has {quoted(sheet.studies, 4)}, but not "
+            f"{quoted(list(studies), 4)}, so its rows may be another study's. Write the study's "
             "name there, or rename the column if it means something else."
         )
     for name, study in studies.items():
@@ -226,7 +227,7 @@ def _require_clear_owner(
             if 2 * (n_specimens > 1).sum() > len(n_specimens):
                 same = rows.index[rows == n_specimens.idxmax()]
                 raise InputError(
-                    f"{sheet.source}, row {n_specimens.idxmax()}: it fits {listed(list(same), 3)}, "
+                    f"{sheet.source}, row {n_specimens.idxmax()}: it fits {quoted(list(same), 3)}, "
                     "which are different specimens. Add a column 'study' with each row's study."
                 )
 
@@ -237,7 +238,7 @@ def _no_link_message(sheet: Sheet, samples: Mapping[str, list[Sample]], *, by_st
     meant = [sample for sample in everyone if by_study and sample.study in named] or everyone
     return (
         f"{sheet.source}: no column holds the names of the samples, which are "
-        f"{listed([sample.name for sample in meant], 4)}. Add a column 'sample' with these names."
+        f"{quoted([sample.name for sample in meant], 4)}. Add a column 'sample' with these names."
     )
 
 

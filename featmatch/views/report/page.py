@@ -14,7 +14,7 @@ from anndata import AnnData
 from markupsafe import Markup
 
 from featmatch.model.records import Records
-from featmatch.model.run import Outcome, PairRecord
+from featmatch.model.run import Outcome, PairSummary
 from featmatch.model.wording import short_labels
 from featmatch.views.charts.chart import Chart, NoChart
 from featmatch.views.charts.matching import (
@@ -86,7 +86,7 @@ def write_report(
 ) -> None:
     run, totals, script = records.run, headline(records), page_script()
     plotted = _weakest(run.pairs, _MOST_PAIRS_PLOTTED)
-    n_fits = sum(len(pair.summary.fits) for pair in plotted)
+    n_fits = sum(len(pair.fits) for pair in plotted)
     points = min(MOST_POINTS, _POINTS_FOR_ALL_PAIRS // n_fits)
     overviews = study_overviews(records) if len(run.studies) > 2 else []
     are_few = len(run.studies) <= _FEW_STUDIES
@@ -124,15 +124,15 @@ def notebook_summary(records: Records) -> str:
     return render("notebook.html", package=_TEMPLATES, run=records.run, doubts=doubts(records))
 
 
-def _pair_charts(records: Records, pair: PairRecord, points: int) -> list[Chart | NoChart]:
+def _pair_charts(records: Records, pair: PairSummary, points: int) -> list[Chart | NoChart]:
     a, b = pair.study_a, pair.study_b
-    fits = range(len(pair.summary.fits))
+    fits = range(len(pair.fits))
     curves = [chart for fit in fits for chart in CurveCharts(records, a, b, fit, points).all()]
     return [*curves, confidence_chart(records, a, b), correlation_chart(records, a, b, points)]
 
 
-def _weakest(pairs: Sequence[PairRecord], most: int) -> list[PairRecord]:
+def _weakest(pairs: Sequence[PairSummary], most: int) -> list[PairSummary]:
     """The pairs in their order; of too many, those that matched least, the weakest first."""
     if len(pairs) <= most:
         return list(pairs)
-    return sorted(pairs, key=lambda pair: matched_share(pair.summary))[:most]
+    return sorted(pairs, key=lambda pair: matched_share(pair))[:most]
