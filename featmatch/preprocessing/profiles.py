@@ -12,10 +12,24 @@ from featmatch.model.errors import InputError
 from featmatch.model.settings import PreprocessSettings, Scale, Zeros
 from featmatch.preprocessing.scale import infer_scale, infer_zeros, log_values
 
-# The directions in sample space that batches and covariates explain.
+CELLS_PER_SLICE = 250_000
+CELLS_TO_INFER_FROM = 200_000
 
-# Correlations need this many samples' worth of freedom after the adjustment.
+MIN_OBSERVED, MAX_MISSING = 4, 0.8
+"""A feature with fewer values, or with a larger share missing, is not correlated."""
 SAMPLES_TO_SPARE = 3
+"""The degrees of freedom that correlations need after the adjustment for covariates."""
+FEWEST_FOR_DILUTION, MOST_FOR_DILUTION = 20, 2000
+"""The fewest features from which dilution is estimated, and the most that are needed."""
+SPREAD_LIMIT, PROFILE_LIMIT = 2.5, 4.0
+"""Values are clipped at so many standard deviations, so that one failed injection or spiked sample
+does not decide a feature's spread or its correlations."""
+SMALLEST_SPREAD_SHARE = 0.1
+"""Clipping leaves at least this share of a spread. A feature that is flat but for a few samples
+would otherwise shrink to nothing."""
+LOWEST_FILL = -2.0
+"""Most gaps are peaks below the detection limit. They are filled with the feature's lowest value,
+but no lower than this many standard deviations."""
 
 
 def choose_covariates(samples: pd.DataFrame, requested: tuple[str, ...] | None) -> tuple[str, ...]:
@@ -84,21 +98,10 @@ def _leaves_freedom(covariates: pd.DataFrame) -> bool:
     return len(covariates) - Nuisance.of(covariates).rank >= SAMPLES_TO_SPARE
 
 
-# Log, correct, impute and standardise one block of samples, a slice of features at a time.
-
-CELLS_PER_SLICE = 250_000
-CELLS_TO_INFER_FROM = 200_000
-MIN_OBSERVED = 4
-MAX_MISSING = 0.8
-# The fewest features from which dilution is estimated, and the most that are needed.
-DILUTION_FEATURES = (20, 2000)
-# In standard deviations. One failed injection or spiked sample must not decide a feature's spread
-# or its correlations.
-SPREAD_LIMIT, PROFILE_LIMIT = 2.5, 4.0
-
-
 @dataclass(frozen=True)
-class FeatureSummary:
+class BlockStatistics:
+    """Each feature's mean and standard deviation of the logs in one block, and how it was read."""
+
     level: NDArray[np.float64]
     spread: NDArray[np.float64]
     observed: NDArray[np.intp]
@@ -114,11 +117,11 @@ def fill_profiles(
     rows: NDArray[np.intp],
     settings: PreprocessSettings,
     nuisance: Nuisance,
-) -> FeatureSummary:
+) -> BlockStatistics:
     """Write the standardised `values[rows]` into `profiles` (features x samples)."""
-    glimpse = values[:, :: profiles.size // CELLS_TO_INFER_FROM + 1][rows]
-    scale = infer_scale(glimpse) if settings.scale == "auto" else settings.scale
-    zeros = infer_zeros(glimpse, scale) if settings.zeros == "auto" else settings.zeros
+    some_values = values[:, :: profiles.size // CELLS_TO_INFER_FROM + 1][rows]
+    scale = infer_scale(some_values) if settings.scale == "auto" else settings.scale
+    zeros = infer_zeros(some_values, scale) if settings.zeros == "auto" else settings.zeros
 
     n_features, n_samples = profiles.shape
     level, spread = np.empty(n_features), np.empty(n_features)
@@ -148,7 +151,16 @@ def fill_profiles(
     spread[~varies | (observed < MIN_OBSERVED)] = np.nan
     if scale == "standardised":
         level[:] = np.nan
-    return FeatureSummary(level, spread, observed, usable, dilution is not None, scale, zeros)
+    return BlockStatistics(level, spread, observed, usable, dilution is not None, scale, zeros)
+
+
+def skewness_and_kurtosis(profiles: NDArray[np.float32]) -> NDArray[np.float32]:
+    """The third and the fourth moment of each standardised row; NaN without samples."""
+    moments = np.full((2, len(profiles)), np.nan, dtype=np.float32)
+    for part in _slices(profiles) if profiles.size else ():
+        squares = profiles[part] * profiles[part]
+        moments[:, part] = np.vecdot(squares, profiles[part]), np.vecdot(squares, squares)
+    return moments / profiles.shape[1]
 
 
 def _slices(profiles: NDArray[np.float32]) -> Iterator[slice]:
@@ -173,8 +185,7 @@ def _winsorised_moments(
     is_seen = (~np.isnan(logs)).astype(np.float32)
     clipped = np.fmax(logs, 0) + np.fmin(logs, 0)  # 0 where missing
     mean, spread = _moments(clipped, count)
-    # A feature that is flat but for a few samples would otherwise shrink to nothing.
-    smallest = 0.1 * spread
+    smallest = SMALLEST_SPREAD_SHARE * spread
     for _ in range(2):
         reach = np.nan_to_num(SPREAD_LIMIT * spread)
         np.fmax(logs, (mean - reach).astype(np.float32)[:, None], out=clipped)
@@ -188,11 +199,10 @@ def _dilution(
     logs: NDArray[np.float32], level: NDArray, observed: NDArray, usable: NDArray[np.bool_]
 ) -> NDArray[np.float32] | None:
     """Each sample's median log ratio to the mean sample, over the best-observed features."""
-    fewest, most = DILUTION_FEATURES
-    if usable.sum() < fewest:
+    if usable.sum() < FEWEST_FOR_DILUTION:
         return None
     chosen = np.flatnonzero(usable & (observed >= np.median(observed[usable])))
-    chosen = chosen[np.argsort(level[chosen])][:: len(chosen) // most + 1]
+    chosen = chosen[np.argsort(level[chosen])][:: len(chosen) // MOST_FOR_DILUTION + 1]
     ratios = np.sort((logs[chosen] - level[chosen, None].astype(np.float32)).T, axis=1)
     count = np.count_nonzero(~np.isnan(ratios), axis=1)
     middle = np.take_along_axis(ratios, np.column_stack([(count - 1) // 2, count // 2]), axis=1)
@@ -207,9 +217,8 @@ def _standardise(
         logs -= level[:, None].astype(np.float32)
         logs /= spread[:, None].astype(np.float32)
     np.clip(logs, -PROFILE_LIMIT, PROFILE_LIMIT, out=logs)
-    # Most gaps are peaks below the detection limit, so they stand at the feature's low end.
     lowest = np.nan_to_num(np.fmin.reduce(logs, axis=1, keepdims=True))
-    np.copyto(logs, np.maximum(lowest, -2), where=np.isnan(logs))
+    np.copyto(logs, np.maximum(lowest, LOWEST_FILL), where=np.isnan(logs))
     nuisance.remove_from(logs)
     left = np.sqrt(np.einsum("ij,ij->i", logs, logs) / logs.shape[1])
     logs /= np.maximum(left, 1e-3)[:, None]

@@ -13,77 +13,18 @@ from featmatch.model.consensus import has_only_borrowed_name, mark_as_merged, me
 from featmatch.model.run import PreprocessingFacts, to_plain
 from featmatch.model.settings import PreprocessSettings, Scale, Zeros
 from featmatch.model.study import reading_facts
+from featmatch.model.summary import FACTOR, factor_columns, is_summary
 from featmatch.preprocessing.profiles import (
-    FeatureSummary,
+    BlockStatistics,
     Nuisance,
     choose_covariates,
     fill_profiles,
+    skewness_and_kurtosis,
 )
 from featmatch.preprocessing.scale import log_values
 from featmatch.readers import read
 
-# Which injections stand for a study's biology, and which values were measured together.
-
 Indices = NDArray[np.intp]
-
-
-@dataclass(frozen=True)
-class Method:
-    """The features of one LC method, and the injections to correlate them over."""
-
-    name: str | None
-    columns: Indices
-    blocks: list[Indices]
-    """Rows sorted by name: one block, or in a merged study one for each original study."""
-
-    @property
-    def rows(self) -> Indices:
-        return np.concatenate([np.empty(0, dtype=np.intp), *self.blocks])
-
-
-def real_samples(study: AnnData) -> NDArray[np.bool_]:
-    """Mark the real samples; where there are none, the QCs; failing those, every injection."""
-    if "sample_type" not in study.obs:
-        return np.ones(study.n_obs, dtype=bool)
-    return _most_real(study.obs["sample_type"])
-
-
-def _most_real(kinds: pd.Series) -> NDArray[np.bool_]:
-    for kind in ("sample", "qc"):
-        if (chosen := kinds.isin([kind]).to_numpy()).any():
-            return chosen
-    return np.ones(len(kinds), dtype=bool)
-
-
-def in_fixed_order(study: AnnData) -> list[Indices]:
-    """The rows of each original study, in an order that does not depend on the file's."""
-    rows = np.argsort(study.obs_names.to_numpy(dtype=str), kind="stable")
-    if not merged_from(study) or not len(rows):
-        return [rows]
-    origins = study.obs["study"].astype(str).to_numpy()[rows]
-    return [part.to_numpy() for _, part in pd.Series(rows).groupby(origins)]
-
-
-def split_by_method(study: AnnData, *, use_all_injections: bool) -> list[Method]:
-    values, kinds, originals = np.asarray(study.X), study.obs["sample_type"], in_fixed_order(study)
-    codes, names = pd.factorize(study.var.get("method", pd.Series([None] * study.n_vars)))
-    methods = []
-    for code in np.unique(codes):
-        columns = np.flatnonzero(codes == code)
-        has_values = np.array([_any_value(row, columns) for row in values], dtype=bool)
-        blocks = [rows[has_values[rows]] for rows in originals if has_values[rows].any()]
-        if not use_all_injections:
-            blocks = [rows[_most_real(kinds.iloc[rows])] for rows in blocks]
-        methods.append(Method(str(names[code]) if code >= 0 else None, columns, blocks))
-    return methods
-
-
-def _any_value(row: NDArray[np.floating], columns: Indices) -> bool:
-    # The first few cells nearly always settle it.
-    return bool((np.abs(row[columns[:200]]) > 0).any() or (np.abs(row[columns]) > 0).any())
-
-
-# Preprocess a whole study, and record what was inferred.
 
 # The columns of `var` that matching uses.
 DESCRIPTORS = (
@@ -97,6 +38,20 @@ class Prepared:
     profiles: AnnData
     """As `preprocess` describes them."""
     facts: PreprocessingFacts
+
+
+@dataclass(frozen=True)
+class MethodBlocks:
+    """The features of one LC method, and the injections to correlate them over."""
+
+    name: str | None
+    columns: Indices
+    blocks: list[Indices]
+    """Rows sorted by name: one block, or in a merged study one for each original study."""
+
+    @property
+    def rows(self) -> Indices:
+        return np.concatenate([np.empty(0, dtype=np.intp), *self.blocks])
 
 
 def preprocess(
@@ -129,8 +84,9 @@ def preprocess(
     -------
     The injections used, by all features. In `X` each feature has mean 0 and variance 1, or is
     all zero where `var["usable"]` is false (constant, or over 80% missing). `var` gains `level`
-    and `spread` (winsorised mean and standard deviation of the logs) and `missing_fraction`.
-    Each LC method is treated on its own, and is 0 in the specimens that it lacks.
+    and `spread` (winsorised mean and standard deviation of the logs), `missing_fraction`, and the
+    `skewness` and `kurtosis` of `X`. Each LC method is treated on its own, and is 0 in the
+    specimens that it lacks.
     `uns["featmatch"]["preprocessing"]` says what was inferred.
     """
     if adjust_for is not None:
@@ -143,12 +99,14 @@ def preprocess(
 
 def prepare(study: AnnData, settings: PreprocessSettings) -> Prepared:
     """Preprocess a study that has been read."""
+    if is_summary(study):
+        return _prepare_summary(study)
     methods = split_by_method(study, use_all_injections=settings.use_all_injections)
     used = np.concatenate(in_fixed_order(study))
     used = used[np.isin(used, [row for method in methods for row in method.rows])]
     profiles = np.zeros((study.n_vars, len(used)), dtype=np.float32)
 
-    summaries, covariates, columns = [], [], []
+    statistics, covariates, columns = [], [], []
     for method in methods:
         samples = _samples_as_run_by(method.name, study.obs)
         chosen = list(choose_covariates(samples.iloc[method.rows], settings.adjust_for))
@@ -157,31 +115,101 @@ def prepare(study: AnnData, settings: PreprocessSettings) -> Prepared:
             for rows in method.blocks
         ]
         columns.append(_feature_columns(found, method, study))
-        summaries += found
+        statistics += found
         covariates += chosen
-    if len(summaries) > 1:  # the zeros of blocks that lack a feature have lowered its variance
+    if len(statistics) > 1:  # the zeros of blocks that lack a feature have lowered its variance
         variance = np.einsum("ij,ij->i", profiles, profiles) / len(used)
         profiles /= np.sqrt(np.where(variance > 0, variance, 1))[:, None]
 
     features = study.var.filter(DESCRIPTORS)
     if columns:
         features = features.join(pd.concat(columns))
+    features["skewness"], features["kurtosis"] = skewness_and_kurtosis(profiles)
     prepared = AnnData(profiles.T, study.obs.iloc[used].copy(), features, varm=dict(study.varm))
     if merged_from(study):
         mark_as_merged(prepared, merged_from(study))
         prepared.var["name_transferred"] = np.asarray(has_only_borrowed_name(study))
     unusable = study.n_vars - sum(int(part["usable"].sum()) for part in columns)
     facts = PreprocessingFacts(
-        scale=", ".join(dict.fromkeys(summary.scale for summary in summaries)) or "none",
-        zeros=", ".join(dict.fromkeys(summary.zeros for summary in summaries)) or "missing",
+        scale=", ".join(dict.fromkeys(block.scale for block in statistics)) or "none",
+        zeros=", ".join(dict.fromkeys(block.zeros for block in statistics)) or "missing",
         injections_used=len(used),
         injections_left_out=study.n_obs - len(used),
-        dilution_removed=any(summary.dilution_removed for summary in summaries),
+        dilution_removed=any(block.dilution_removed for block in statistics),
         adjusted_for=tuple(dict.fromkeys(covariates)),
         unusable_features=unusable,
         notes=tuple(_notes(study, used, unusable)),
     )
     return Prepared(prepared, facts)
+
+
+def _prepare_summary(study: AnnData) -> Prepared:
+    """Take from a summary what `prepare` gave when the summary was made."""
+    var = study.var
+    features = var.filter([*DESCRIPTORS, "level", "spread", "skewness"]).assign(
+        missing_fraction=1 - var["detection_rate"].fillna(0),
+        usable=var["skewness"].notna(),
+        kurtosis=np.nan,
+    )
+    varm = dict(study.varm)
+    note = "It is a summary without correlations, so matching does without them."
+    if columns := factor_columns(var):
+        varm[FACTOR] = np.ascontiguousarray(var[columns].fillna(0), dtype=np.float32)
+        note = f"It is a summary, with correlations of rank {len(columns)}."
+    facts = PreprocessingFacts(
+        scale="none",
+        zeros="missing",
+        injections_used=0,
+        injections_left_out=0,
+        dilution_removed=False,
+        adjusted_for=(),
+        unusable_features=int((~features["usable"]).sum()),
+        notes=(note,),
+    )
+    no_profiles = np.empty(study.shape, dtype=np.float32)
+    return Prepared(AnnData(no_profiles, study.obs.copy(), features, varm=varm), facts)
+
+
+def real_samples(study: AnnData) -> NDArray[np.bool_]:
+    """Mark the real samples; where there are none, the QCs; failing those, every injection."""
+    if "sample_type" not in study.obs:
+        return np.ones(study.n_obs, dtype=bool)
+    return _most_real(study.obs["sample_type"])
+
+
+def _most_real(kinds: pd.Series) -> NDArray[np.bool_]:
+    for kind in ("sample", "qc"):
+        if (chosen := kinds.isin([kind]).to_numpy()).any():
+            return chosen
+    return np.ones(len(kinds), dtype=bool)
+
+
+def in_fixed_order(study: AnnData) -> list[Indices]:
+    """The rows of each original study, in an order that does not depend on the file's."""
+    rows = np.argsort(study.obs_names.to_numpy(dtype=str), kind="stable")
+    if not merged_from(study) or not len(rows):
+        return [rows]
+    origins = study.obs["study"].astype(str).to_numpy()[rows]
+    return [part.to_numpy() for _, part in pd.Series(rows).groupby(origins)]
+
+
+def split_by_method(study: AnnData, *, use_all_injections: bool) -> list[MethodBlocks]:
+    values, kinds, originals = np.asarray(study.X), study.obs["sample_type"], in_fixed_order(study)
+    codes, names = pd.factorize(study.var.get("method", pd.Series([None] * study.n_vars)))
+    methods = []
+    for code in np.unique(codes):
+        columns = np.flatnonzero(codes == code)
+        has_values = np.array([_any_value(row, columns) for row in values], dtype=bool)
+        blocks = [rows[has_values[rows]] for rows in originals if has_values[rows].any()]
+        if not use_all_injections:
+            blocks = [rows[_most_real(kinds.iloc[rows])] for rows in blocks]
+        methods.append(MethodBlocks(str(names[code]) if code >= 0 else None, columns, blocks))
+    return methods
+
+
+def _any_value(row: NDArray[np.floating], columns: Indices) -> bool:
+    # The first few cells nearly always settle it.
+    return bool((np.abs(row[columns[:200]]) > 0).any() or (np.abs(row[columns]) > 0).any())
 
 
 def _samples_as_run_by(method: str | None, samples: pd.DataFrame) -> pd.DataFrame:
@@ -195,33 +223,33 @@ def _fill_block(
     profiles: NDArray[np.float32],
     used: Indices,
     study: AnnData,
-    method: Method,
+    method: MethodBlocks,
     rows: Indices,
     settings: PreprocessSettings,
     covariates: pd.DataFrame,
-) -> FeatureSummary:
+) -> BlockStatistics:
     """Standardise one method's values in these rows. `used` has the row of each profile column."""
     values, nuisance = np.asarray(study.X), Nuisance.of(covariates)
     if (len(method.columns), len(rows)) == profiles.shape:  # the usual case needs no copies
         return fill_profiles(profiles, values, rows, settings, nuisance)
     block = np.empty((len(method.columns), len(rows)), dtype=np.float32)
     values = values[np.ix_(rows, method.columns)]
-    summary = fill_profiles(block, values, np.arange(len(rows)), settings, nuisance)
+    statistics = fill_profiles(block, values, np.arange(len(rows)), settings, nuisance)
     profiles[np.ix_(method.columns, pd.Index(used).get_indexer(rows))] = block
-    return summary
+    return statistics
 
 
 def _feature_columns(
-    summaries: list[FeatureSummary], method: Method, study: AnnData
+    statistics: list[BlockStatistics], method: MethodBlocks, study: AnnData
 ) -> pd.DataFrame:
-    """Combine the summaries of a method's blocks, each over the features that it measured."""
-    shape = len(summaries), len(method.columns)
-    levels = pd.DataFrame(np.reshape([summary.level for summary in summaries], shape).T)
-    spreads = pd.DataFrame(np.reshape([summary.spread for summary in summaries], shape).T)
-    observed = np.reshape([summary.observed for summary in summaries], shape)
-    if len(summaries) > 1:  # take out each block's offset, such as an instrument's response
+    """Combine the statistics of a method's blocks, each over the features that it measured."""
+    shape = len(statistics), len(method.columns)
+    levels = pd.DataFrame(np.reshape([block.level for block in statistics], shape).T)
+    spreads = pd.DataFrame(np.reshape([block.spread for block in statistics], shape).T)
+    observed = np.reshape([block.observed for block in statistics], shape)
+    if len(statistics) > 1:  # take out each block's offset, such as an instrument's response
         levels -= levels.sub(levels.mean(axis=1), axis=0).mean()
-    if not summaries and (level_column := reading_facts(study).level_column) in study.var:
+    if not statistics and (level_column := reading_facts(study).level_column) in study.var:
         intensities = study.var[level_column].to_numpy(dtype=float)[None, method.columns]
         levels = pd.DataFrame(log_values(intensities, "auto").T)
     measured = np.array([len(rows) for rows in method.blocks]) @ (observed > 0)
@@ -229,7 +257,7 @@ def _feature_columns(
         "level": levels.mean(axis=1).to_numpy(dtype=float),
         "spread": spreads.mean(axis=1).to_numpy(dtype=float),
         "missing_fraction": 1 - observed.sum(axis=0) / np.maximum(measured, 1),
-        "usable": np.reshape([summary.usable for summary in summaries], shape).any(axis=0),
+        "usable": np.reshape([block.usable for block in statistics], shape).any(axis=0),
     }
     return pd.DataFrame(columns, index=study.var_names[method.columns])
 
