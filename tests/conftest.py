@@ -50,7 +50,8 @@ def planted(monkeypatch):
             chosen |= dict.fromkeys(user_pairs.forced, 1.0) | dict.fromkeys(
                 user_pairs.rejected, 0.0
             )
-            return planted_pair(a, b, chosen, settings, user_pairs, summary or {})
+            named = {"study_a": names[0], "study_b": names[1]}
+            return planted_pair(a, b, chosen, settings, user_pairs, named | (summary or {}))
 
         monkeypatch.setattr(workers, "match_pair", match_pair)
         return featmatch.match(studies, **options)
