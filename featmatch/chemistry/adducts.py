@@ -5,8 +5,6 @@ import re
 from dataclasses import dataclass
 from functools import cached_property, lru_cache
 
-# Molecular formulas and their monoisotopic masses.
-
 ELECTRON_MASS = 0.000548579909
 CARBON_13_STEP = 1.003354835
 """The mass of 13C less that of 12C, in Da."""
@@ -66,8 +64,6 @@ def formula_mass(formula: str) -> float:
     except (auxiliary.PyteomicsError, KeyError):
         return math.nan
 
-
-# Adducts as producers write them: their charge, and the m/z that they give a neutral mass.
 
 COMMON_ADDUCTS = {
     "positive": ("[M+H]+", "[M+Na]+", "[M+NH4]+", "[M+K]+", "[M+H-H2O]+"),

@@ -1,7 +1,7 @@
 """Ion families: the isotopes, adducts, multimers and in-source losses of one compound.
 
-`links` weighs every pair of features that could be two such ions, and `assembly` builds families
-from the probable links. Links can be pooled across studies in between.
+Families are built from the probable links of `ion_links`, so that each feature is one ion of one
+compound. The links of several studies can be pooled first.
 """
 
 import heapq
@@ -18,8 +18,6 @@ from featmatch.chemistry.adducts import COMMON_ADDUCTS, adduct_key, parse_adduct
 from featmatch.chemistry.ion_links import STATED, Relation, find_links, relations
 from featmatch.chemistry.names import name_stem
 from featmatch.model.columns import as_number, as_text
-
-# Build families from links, so that each feature is one ion of one compound.
 
 Floats = NDArray[np.float64]
 Indices = NDArray[np.intp]
@@ -46,6 +44,11 @@ class Families:
     @property
     def main(self) -> NDArray[np.bool_]:
         return self.family == np.arange(len(self.family))
+
+
+def find_families(var: pd.DataFrame, profiles: np.ndarray) -> Families:
+    """The families of one study. The arguments are those of `find_links`."""
+    return assemble(find_links(var, profiles), var)
 
 
 def assemble(links: pd.DataFrame, var: pd.DataFrame) -> Families:
@@ -215,13 +218,3 @@ def _isotope_role(number: float, only_carbon: bool) -> str:
     if not only_carbon:
         return f"M+{number:g}"
     return "13C" if number == 1 else f"13C{number:g}"
-
-
-# Ion families: the isotopes, adducts, multimers and in-source losses of one compound.
-
-__all__ = ["Families", "assemble", "find_families", "find_links"]
-
-
-def find_families(var: pd.DataFrame, profiles: np.ndarray) -> Families:
-    """The families of one study. The arguments are those of `find_links`."""
-    return assemble(find_links(var, profiles), var)

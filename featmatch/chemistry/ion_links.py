@@ -1,4 +1,9 @@
-"""Find the pairs of features that are probably two ions of one compound."""
+"""Find the pairs of features that are probably two ions of one compound, and a table's polarity.
+
+Two ions of one compound have related m/z and elute together. Unrelated features with the same mass
+difference are spread evenly over nearby times. So the pairs that miss each other narrowly show how
+often each relation holds by chance, and a study calibrates itself.
+"""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -7,16 +12,17 @@ from typing import Literal
 
 import numpy as np
 import pandas as pd
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 
 from featmatch.chemistry.adducts import CARBON_13_STEP, COMMON_ADDUCTS, adduct_key, parse_adducts
 from featmatch.chemistry.names import name_key
 from featmatch.model.columns import as_number, as_text
+from featmatch.model.study import features_by_method
 
-# The ions that one compound may give, as relations between the m/z of two features.
-#
-# The list may be generous, since each study shows how often each relation holds in it.
+Floats = NDArray[np.float64]
+Indices = NDArray[np.intp]
 
+# The ions that one compound may give. The list is generous: each study shows which occur in it.
 # A family is recognised from one of these ions: it must have one.
 _ANCHORS = {"positive": "M+H, M+NH4, M+Na", "negative": "M-H, M+HCOO, M+CH3COO"}
 _OTHER_IONS = {
@@ -88,21 +94,13 @@ def relations() -> tuple[Relation, ...]:
     return tuple(found)
 
 
-# The probability that two features with a telling mass difference are one compound.
-#
-# Ions of one compound elute together, whereas unrelated features with the same mass difference are
-# spread evenly over nearby times. So the pairs that miss each other narrowly show what chance looks
-# like, and a study calibrates itself.
-
-Floats = NDArray[np.float64]
-
 CO_ELUTING = 1 / 3
 """The part of the searched window within which two ions may be one compound. The rest is chance."""
 _LEAST_SCATTER, _USUAL_SCATTER = 0.01, 0.04
 """Of the window: the median gap in time between two ions of one compound, before any is seen."""
 _PRIOR_PAIRS = 20
 """What a clue's usual shares are worth, counted in pairs. They decide in small tables."""
-_STRANGERS = 0.05
+_UNRELATED_PER_PAIR = 0.05
 """Different compounds for each related pair, among those that fit perfectly in time and mass."""
 _ROUNDS = 12
 
@@ -147,7 +145,7 @@ def link_probabilities(
 ) -> Floats:
     """Fit a mixture of related and chance pairs by expectation maximisation.
 
-    For a pair of relation r, odds = L(correlation) / (1 / o + `_STRANGERS`), with
+    For a pair of relation r, odds = L(correlation) / (1 / o + `_UNRELATED_PER_PAIR`), with
     o = (n_r / c_r) f(t) prod_k L(clue k).
 
     - t is the pair's `gap` in time, as a part of the window.
@@ -180,17 +178,13 @@ def link_probabilities(
         )
         odds = (n_related / n_chance)[relation] * scatter / (scatter + gap) ** 2
         odds *= np.prod(by_clues, axis=0)
-        odds *= by_correlation / (1 + _STRANGERS * odds)
+        odds *= by_correlation / (1 + _UNRELATED_PER_PAIR * odds)
         probability = odds / (1 + odds)
         n_related = np.bincount(relation, probability, n_relations)
     result = np.zeros(len(near))
     result[near] = probability
     return result
 
-
-# Find the pairs of features that are probably two ions of one compound.
-
-Indices = NDArray[np.intp]
 
 MAX_SAMPLES = 100
 """More would cost time and hardly change a correlation."""
@@ -209,6 +203,11 @@ _HEAVIEST_FALLING_PATTERN = 1200.0
 """Da. In lighter ions, each isotope peak is weaker than the one before."""
 _PROBABLE = 0.7
 """A wrong link hides a compound inside another, which is worse than a missed one."""
+_MULTIMER_VOTES = 4
+"""A mass difference often fits an adduct of either polarity. A multimer or a doubly charged ion
+shows the sign itself: [2M+H]+ lies one proton below twice [M+H]+, and [2M-H]- one above."""
+_CLEAR_RATIO, _CLEAR_DEVIATIONS = 1.4, 3.0
+"""How far one polarity's votes must lead: as a ratio, and in standard deviations of a count."""
 
 
 @dataclass(frozen=True)
@@ -275,14 +274,15 @@ def find_links(var: pd.DataFrame, profiles: np.ndarray) -> pd.DataFrame:
     table = numbers.join(var.reindex(columns=texts).apply(as_text)).reset_index(drop=True)
     profiles = _unit_profiles(profiles)
     found = [_links([], [], [], [])]
-    for _, method in table.groupby(table["method"].fillna("")):
+    for positions in features_by_method(table).values():
+        method = table.iloc[positions]
         found.append(_stated_links(method, method["ion_family"]))
         known = method["polarity"].dropna().unique()
         polarities = method["polarity"].fillna(known[0] if len(known) == 1 else "")
         for polarity, features in method.dropna(subset=["mz", "rt"]).groupby(polarities):
             run = _run(features, profiles[features.index])
             found.append(_stated_links(features, _namesakes(features, run.window)))
-            if (run.mz.round(1) != run.mz).any():  # Coarser masses show no difference clearly.
+            if _shows_differences(run.mz):
                 links = _inferred_links(run, str(polarity))
                 ends = {end: features.index[links[end]] for end in ("anchor", "member")}
                 found.append(links.assign(**ends))
@@ -344,15 +344,50 @@ def _namesakes(features: pd.DataFrame, window: float) -> pd.Series:
 
 
 def _inferred_links(run: _Run, polarity: str) -> pd.DataFrame:
-    """Where the polarity is not stated, take the one whose adducts explain more features."""
-    lookup, rules = _Lookup.of(run), list(enumerate(relations()))
-    adducts = [
-        _weighed_links(run, lookup, [n for n, rule in rules if rule.polarity == mode])
-        for mode in ([polarity] if polarity in COMMON_ADDUCTS else COMMON_ADDUCTS)
-    ]
-    isotopes = [n for n, rule in rules if rule.kind == "isotope"]
-    explained = [len(np.union1d(links["anchor"], links["member"])) for links in adducts]
-    return pd.concat([_weighed_links(run, lookup, isotopes), adducts[np.argmax(explained)]])
+    """The isotopes, and the adducts of the stated polarity or else of the one with more votes."""
+    lookup = _Lookup.of(run)
+    if polarity in COMMON_ADDUCTS:
+        adducts = _adduct_links(run, lookup, polarity)
+    else:
+        links, votes = _polarity_votes(run, lookup)
+        adducts = links[max(votes, key=lambda mode: votes[mode])]
+    isotopes = [number for number, rule in enumerate(relations()) if rule.kind == "isotope"]
+    return pd.concat([_weighed_links(run, lookup, isotopes), adducts])
+
+
+def _adduct_links(run: _Run, lookup: _Lookup, polarity: str) -> pd.DataFrame:
+    numbers = [number for number, rule in enumerate(relations()) if rule.polarity == polarity]
+    return _weighed_links(run, lookup, numbers)
+
+
+def _polarity_votes(run: _Run, lookup: _Lookup) -> tuple[dict[str, pd.DataFrame], dict[str, int]]:
+    """Each polarity's adduct links, and its votes: the linked pairs that the other lacks."""
+    links = {mode: _adduct_links(run, lookup, mode) for mode in COMMON_ADDUCTS}
+    weights = np.array([1 if rule.slope == 1 else _MULTIMER_VOTES for rule in relations()])
+    pairs = {}
+    for mode, found in links.items():
+        ends = np.sort(found[["anchor", "member"]].to_numpy(), axis=1)
+        pairs[mode] = pd.Series(weights[found["relation"]]).groupby(ends @ [len(run.mz), 1]).max()
+    in_both = pairs["positive"].index.intersection(pairs["negative"].index)
+    return links, {mode: int(own.drop(in_both).sum()) for mode, own in pairs.items()}
+
+
+def apparent_polarity(mz: ArrayLike, rt: ArrayLike) -> str | None:
+    """Give "positive" or "negative" for one LC method's features, if their adducts clearly tell."""
+    features = pd.DataFrame({"mz": np.asarray(mz, float), "rt": np.asarray(rt, float)}).dropna()
+    if not _shows_differences(features["mz"].to_numpy()):
+        return None
+    no_profiles = _unit_profiles(np.empty((0, len(features))))
+    run = _run(features.assign(level=np.nan, ion_group=np.nan), no_profiles)
+    votes = _polarity_votes(run, _Lookup.of(run))[1]
+    (fewer, _), (more, polarity) = sorted((count, mode) for mode, count in votes.items())
+    by_chance = _CLEAR_DEVIATIONS * np.sqrt(more + fewer)
+    return polarity if more > max(_CLEAR_RATIO * fewer, fewer + by_chance) else None
+
+
+def _shows_differences(mz: Floats) -> bool:
+    """Masses with fewer than two decimals are too coarse to tell one difference from another."""
+    return bool((mz.round(1) != mz).any())
 
 
 def _weighed_links(run: _Run, lookup: _Lookup, numbers: list[int]) -> pd.DataFrame:

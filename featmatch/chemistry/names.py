@@ -1,4 +1,4 @@
-"""Whether two names are spellings of one compound, in common words or in lipid shorthand.
+"""Whether two names mean one compound or clearly two. There is no dictionary of synonyms.
 
 A name is read as a stem, such as "carnitine" or the sum composition of a lipid, and the details
 that it may or may not state, such as D or L, or the lipid's chains. Two names agree if their stems
@@ -8,171 +8,18 @@ are equal and no detail that both state differs.
 import re
 import unicodedata
 from collections import defaultdict
+from collections.abc import Iterable
 from dataclasses import dataclass
-from functools import lru_cache
+from functools import cache, lru_cache
+from importlib.resources import files
+from itertools import product
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
 
 from featmatch.chemistry.adducts import adduct_key, parse_adduct
-
-# Lipid shorthand in its dialects: the sum composition, and whatever more a name states.
-#
-# pygoslin reads the standard dialects, and the tests compare with it. It is not used here because
-# it
-# takes half a second to load and refuses common forms such as "C16:0 LPC" and "PE(18:2e/15:0)".
-
-_CLASS_SYNONYMS = {
-    "tg": ("tag", "triacylglycerol", "triglyceride"),
-    "dg": ("dag", "diacylglycerol", "diglyceride"),
-    "mg": ("mag", "monoacylglycerol", "monoglyceride"),
-    "pc": ("gpcho", "gpc", "phosphatidylcholine"),
-    "pe": ("gpetn", "gpe", "phosphatidylethanolamine"),
-    "ps": ("gpser", "phosphatidylserine"),
-    "pi": ("gpins", "phosphatidylinositol"),
-    "pg": ("gpgro", "phosphatidylglycerol"),
-    "pa": ("phosphatidicacid",),
-    "cl": ("cardiolipin",),
-    "sm": ("sphingomyelin",),
-    "cer": ("ceramide",),
-    "hexcer": ("hex1cer", "hexosylceramide"),
-    "ce": ("che", "cholesterylester", "cholesterolester"),
-    "fa": ("ffa", "fattyacid"),
-    "car": ("acar", "acca", "carnitine", "acylcarnitine"),
-}
-_CLASSES = {word: name for name, words in _CLASS_SYNONYMS.items() for word in (name, *words)}
-_HEXOSES = {"glccer": "glucose", "galcer": "galactose"}
-_WITH_LYSO_FORM = ("pc", "pe", "ps", "pi", "pg", "pa")
-_LONGEST_ABBREVIATION = 7
-_BASE_OXYGENS = {"m": 1, "d": 2, "t": 3}
-# No sphingolipid has so few carbons in all: "C16:0 SM" names the acyl chain on sphingosine.
-_LONGEST_ACYL_CHAIN = 26
-
-_CHAIN = re.compile(
-    r"(?P<prefix>[op]-?|[mdt])?c?(?P<carbons>\d{1,3}):(?P<bonds>\d{1,2})(?P<ether>[ep])?"
-    r"(?P<positions>\((?:\d+[ez]?,?)+\)|\(?[nw]-?\d+\)?)?(?P<oxygens>(?:;\d?oh?\d?|-oh|\(oh\)|\+\d?o)*)"
-)
-_CLASS_FIRST = re.compile(
-    r"(?P<group>[a-z][a-z\d -]*?) ?(?P<chains>\(.*\d:\d.*\)|(?:[op]-|(?<= )[a-z])?\d+:\d.*)"
-)
-_CLASS_LAST = re.compile(r"(?P<chains>\S*\d\S*)[ -](?P<group>[a-z][a-z -]*)(?: \((?P<base>.+)\))?")
-# What may follow the shorthand: "FA 18:1 (oleic acid)", "PC 36:4 Isomer B", "PC (36:4) B".
-_REMARK = re.compile(r"(?: \(([a-z -]+(?: acid|ate|carnitine))\)|[ -](?:isomer )?([a-d]))?$")
-# Other dialects, and how each is put into the shorthand.
-_DIALECTS = (
-    # Biocrates: "PC aa C34:1" has two esters, "PC ae C34:1" an ether; "SM C16:0" names the acyl.
-    (r" aa? c(?=\d)", " "),
-    (r" ae c(?=\d)", " o-"),
-    (r"^sm (c\d+:\d+)$", r"\1 sm"),
-    # Metabolon: "1-palmitoyl-2-oleoyl-GPC (16:0/18:1)" and "2-palmitoyl-GPC (16:0)".
-    (r"^1-\S+-2-\S+-gp([cesiga]) (\(\S+/\S+\))$", r"p\1\2"),
-    (r"^1-\S+-gp([cesiga]) \(([^/ ]+)\)$", r"p\1(\2/0:0)"),
-    (r"^2-\S+-gp([cesiga]) \(([^/ ]+)\)$", r"p\1(0:0/\2)"),
-    # LipidBlast: "plasmenyl-PC 36:2".
-    (r"^plasmenyl[ -](l?p[a-z]) ", r"\1 p-"),
-    (r"^plasmanyl[ -](l?p[a-z]) ", r"\1 o-"),
-    (r"^([op]-)(l?p[a-z]) ", r"\2 \1"),
-    (r"^([a-z]+)_(?=[a-z-]{0,2}\d+:\d)", r"\1 "),
-    (r"\((c\d+)\)$", r"(\1:0)"),
-)
-
-
-@dataclass(frozen=True, order=True)
-class _Chain:
-    carbons: int
-    bonds: int
-    """Double bonds, with that of a plasmalogen's vinyl ether."""
-    oxygens: int
-    ether: str
-    positions: str
-
-    def __str__(self) -> str:
-        return f"{'o-' if self.ether else ''}{self.carbons}:{self.bonds};{self.oxygens}"
-
-
-def _chain(text: str) -> _Chain | None:
-    found = _CHAIN.fullmatch(text)
-    if found is None:
-        return None
-    prefix = (found["prefix"] or found["ether"] or "")[:1].replace("e", "o")
-    added = re.findall(r"(\d?)oh?(\d?)", found["oxygens"])
-    return _Chain(
-        carbons=int(found["carbons"]),
-        bonds=int(found["bonds"]) + (prefix == "p"),
-        oxygens=_BASE_OXYGENS.get(prefix, 0) + sum(int(a or b or 1) for a, b in added),
-        ether=prefix if prefix in ("o", "p") else "",
-        positions=re.sub(r"[()-]", "", found["positions"] or "").replace("w", "n"),
-    )
-
-
-def _lipid_class(text: str) -> str | None:
-    word = re.sub(r"[ -]", "", text)
-    if word.startswith("lyso"):
-        return "l" + _CLASSES.get(word[4:], word[4:])
-    is_abbreviation = len(word) <= _LONGEST_ABBREVIATION and not word.endswith("ate")
-    return _CLASSES.get(word, word if is_abbreviation else None)
-
-
-def _is_sphingolipid(group: str) -> bool:
-    return group == "sm" or "cer" in group
-
-
-def _class_and_chains(name: str) -> tuple[str | None, str]:
-    for dialect, shorthand in _DIALECTS:
-        name = re.sub(dialect, shorthand, name)
-    if found := re.fullmatch(r"(.+)\[iso\d\]", name):  # LIPID MAPS: the chains in any order
-        name = found[1].replace("/", "_")
-    if found := re.fullmatch(r"c(\d+):([1-9]\d?) (l?p[a-z]) plasmalogen", name):
-        # This dialect counts the vinyl ether among the double bonds.
-        name = f"{found[3]} p-{found[1]}:{int(found[2]) - 1}"
-    if found := _CLASS_FIRST.fullmatch(name):
-        group, chains = _lipid_class(found["group"]), re.sub(r"^\((.*)\)$", r"\1", found["chains"])
-        if group and not re.fullmatch(r"[a-z]\d*", group):
-            return group, chains.replace(" ", "")
-    if not (found := _CLASS_LAST.fullmatch(name)) or not (group := _lipid_class(found["group"])):
-        return None, ""
-    chains = re.sub(r"^(c\d+)(?=$|-)", r"\1:0", found["chains"])
-    acyl = _chain(chains)
-    if _is_sphingolipid(group) and acyl and acyl.carbons <= _LONGEST_ACYL_CHAIN:
-        return group, f"{found['base'] or 'd18:1'}/{chains}"
-    return (None, "") if found["base"] else (group, chains)
-
-
-def read_lipid(name: str) -> tuple[str, dict[str, str]] | None:
-    """The sum composition of a name in lower case, and the details that it states beyond that.
-
-    >>> read_lipid("c16:0 lpc") == read_lipid("lysopc(16:0)")
-    True
-    >>> read_lipid("pc 18:1_16:0")
-    ('pc 34:1;0', {'chains': '16:0;0 18:1;0'})
-    """
-    bare, trivial, isomer = _REMARK.split(name)[:3]
-    group, text = _class_and_chains(bare)
-    parsed = [_chain(part) for part in re.split(r"[/_]|(?<=\d)-(?=\d+:)", text)]
-    slots = [chain for chain in parsed if chain]
-    chains = [chain for chain in slots if chain.carbons]
-    if group is None or len(slots) < len(parsed) or not chains:
-        return None
-    if group in _WITH_LYSO_FORM and (len(slots), len(chains)) == (2, 1):
-        group = f"l{group}"
-    if hexose := _HEXOSES.get(group):
-        group = "hexcer"
-    oxygens = sum(chain.oxygens for chain in chains)
-    if _is_sphingolipid(group) and not oxygens:
-        oxygens = _BASE_OXYGENS["d"]
-    ethers = "".join(sorted(chain.ether for chain in chains))
-    carbons, bonds = sum(chain.carbons for chain in chains), sum(chain.bonds for chain in chains)
-    details = {
-        "ethers": ethers,
-        "hexose": hexose,
-        "trivial name": trivial,
-        "isomer": isomer,
-        "chains": " ".join(map(str, sorted(chains))) if len(chains) > 1 else "",
-        "order": " ".join(map(str, slots)).removesuffix(" 0:0;0") if "/" in text else "",
-        "double bonds": " ".join(f"{c}({c.positions})" for c in sorted(chains) if c.positions),
-    }
-    composition = f"{group} {'o-' * len(ethers)}{carbons}:{bonds};{oxygens}"
-    return composition, {aspect: value for aspect, value in details.items() if value}
-
-
-# Whether two names are spellings of one compound. There is no dictionary of synonyms.
+from featmatch.chemistry.lipids import Lipid, read_lipid, sum_composition
 
 _CHARACTERS = str.maketrans(
     {
@@ -185,6 +32,13 @@ _CHARACTERS = str.maketrans(
 _LONGEST_NAME = 2000
 """Longer text is compared as it stands, because the patterns would take long on it."""
 _ALTERNATIVES = re.compile(r"\|| or ")
+_NUMBER = re.compile(r"(\d+)(?:_|[.)] +)(?=.*[^\W\d_])")
+# A short number may be a position, as in "3_hydroxybutyrate". One with a leading zero or three
+# digits is none, and nor is one before a lipid's shorthand or an internal standard.
+_CERTAIN_NUMBER = re.compile(r"0\d|\d{3}|\d+_(?:[A-Za-z]+[ (]+[A-Za-z-]{0,2}\d+:\d|.* iSTD)")
+_NUMBERED_SHARE, _FEWEST_NUMBERED = 0.8, 5
+_PLACEHOLDER = re.compile(r"un(?:known|identified|named)|^(?:unk|feature|peak|compound|var)\d")
+"""Stems that stand in for a name. So do those without a word, such as that of "M132T45"."""
 # Some tables put the ion into the name: "PIPES [M-H]-", "PC(34:1)+Na", "NH4_C52:2 TAG".
 _ION = re.compile(
     r"[;_ ]+(\[\d?m[+-][^\]]*\]\d?[+-]?)$|(?<=\))((?:[+-][a-z][a-z\d]*)+)$|^(nh4|na|k)_"
@@ -201,6 +55,7 @@ _DETAILS = {
 _RACEMIC = ("dl", "d,l", "d/l", "±", "+/-", "+-")
 _ANIONS = {
     "sulph": "sulf",
+    "desoxy": "deoxy",
     "sulfuric ?acid": "sulfate",
     "phosphoric ?acid": "phosphate",
     "tartaric ?acid": "tartrate",
@@ -220,6 +75,8 @@ class _Name:
     stem: str
     details: dict[str, frozenset[str]]
     """For each aspect that the name speaks of, the values that it allows."""
+    lipids: tuple[Lipid, ...] = ()
+    """Its alternatives, if all of them are lipid shorthand."""
 
 
 def _read_plain(name: str) -> tuple[str, dict[str, str]]:
@@ -241,30 +98,83 @@ def _read_plain(name: str) -> tuple[str, dict[str, str]]:
     return re.sub(r"(?<!\d) | (?!\d)", "", name), details
 
 
-def _read_one(name: str) -> tuple[str, dict[str, str]]:
+def _read_one(name: str) -> tuple[str, dict[str, str], Lipid | None]:
+    """The stem and the details of a name without alternatives, and the lipid if it is one."""
     details = {}
     if found := _ION.search(name):
         ion = (found[1] or "M" + (found[2] or f"+{found[3]}")).upper()
         if parse_adduct(ion):
             name, details["ion"] = name.replace(found[0], ""), adduct_key(ion)
-    stem, more = read_lipid(name) or _read_plain(name)
-    return stem, details | more
+    lipid = read_lipid(name)
+    stem, more = (lipid.composition, lipid.details) if lipid else _read_plain(name)
+    return stem, details | more, lipid
 
 
 @lru_cache(maxsize=2**17)
 def _read(name: str) -> _Name:
-    text = " ".join(unicodedata.normalize("NFKC", name).casefold().translate(_CHARACTERS).split())
+    text = unicodedata.normalize("NFKC", _without_number(name)).casefold()
+    text = " ".join(text.translate(_CHARACTERS).split())
     if len(text) > _LONGEST_NAME:
         return _Name(text, {})
     # Brackets around a whole name, or a star after it, say that it is tentative.
     bare = re.sub(r"^\[([^\[\]]*)\]$|^\(([^()]*)\)$", r"\1\2", text.rstrip("*;"))
     readings = [_read_one(part.strip()) for part in _ALTERNATIVES.split(bare)]
     details = defaultdict(set)
-    for _, stated in readings:
+    for _, stated, _ in readings:
         for aspect, value in stated.items():
             details[aspect].add(value)
-    stem = "|".join(sorted({stem for stem, _ in readings})) or text
-    return _Name(stem, {aspect: frozenset(values) for aspect, values in details.items()})
+    stem = "|".join(sorted({stem for stem, _, _ in readings})) or text
+    lipids = tuple(lipid for _, _, lipid in readings if lipid)
+    return _Name(
+        stem,
+        {aspect: frozenset(values) for aspect, values in details.items()},
+        lipids if len(lipids) == len(readings) else (),
+    )
+
+
+def _without_number(name: str, *, in_numbered_list: bool = False) -> str:
+    found = _NUMBER.match(name)
+    is_numbering = found and (in_numbered_list or _CERTAIN_NUMBER.match(name))
+    return name[found.end() :] if found and is_numbering else name
+
+
+def without_numbering(names: pd.Series) -> pd.Series:
+    """One study's names without the running numbers before them.
+
+    A short number counts as one only where most names start with a number of their own.
+
+    >>> without_numbering(pd.Series(["035_C34:1 PC", "3_Hydroxybutyrate", None])).tolist()
+    ['C34:1 PC', '3_Hydroxybutyrate', None]
+    """
+    distinct = names.dropna().unique()
+    numbers = {found[1] for found in map(_NUMBER.match, distinct) if found}
+    if not numbers:
+        return names
+    is_list = len(numbers) >= max(_NUMBERED_SHARE * len(distinct), _FEWEST_NUMBERED)
+    bare = {name: _without_number(name, in_numbered_list=is_list) for name in distinct}
+    return names.astype(object).mask(names.notna(), names.map(bare))
+
+
+@lru_cache(maxsize=2**17)
+def without_chains(name: str) -> str:
+    """The name with each lipid among its alternatives cut to the sum composition.
+
+    >>> without_chains("PE 42:5|PE 18:0_24:5"), without_chains("Leucine or isoleucine")
+    ('PE 42:5', 'Leucine or isoleucine')
+    """
+    if len(name) > _LONGEST_NAME:
+        return name
+    parts = [part.strip() for part in _ALTERNATIVES.split(name)]
+    sums = [sum_composition(part) for part in parts]
+    if sums == parts:
+        return name
+    # MS-DIAL lists a lipid's sum and then its chains, and one sum is enough.
+    kept: list[str] = []
+    for text in sums:
+        start = re.sub(r"(:\d+).*", r"\1", text)
+        if not any(re.match(rf"{re.escape(start)}\b", earlier) for earlier in kept):
+            kept.append(text)
+    return "|".join(kept)
 
 
 def name_stem(name: object) -> str:
@@ -296,3 +206,58 @@ def names_agree(one: object, other: object) -> bool:
     a, b = _read(one), _read(other)
     both_state = a.details.keys() & b.details.keys()
     return a.stem == b.stem and all(a.details[aspect] & b.details[aspect] for aspect in both_state)
+
+
+def clearly_different(names_a: Iterable[object], names_b: Iterable[object]) -> NDArray[np.bool_]:
+    """For all names of two studies, a x b, whether the two surely mean different compounds.
+
+    Names that disagree may still be synonyms. They are surely different if one of the studies has
+    a feature under each of the two, if they are lipids of different sum compositions, or if both
+    are among the common metabolites.
+
+    >>> clearly_different(["asparagine", "glucose"], ["histidine", "dextrose"]).tolist()
+    [[True, False], [True, False]]
+    """
+    (codes_a, a), (codes_b, b) = _distinct_compounds(names_a), _distinct_compounds(names_b)
+    different = np.zeros((len(a) + 1, len(b) + 1), dtype=bool)  # Code -1 takes the spare place.
+    different[:-1, :-1] = np.array([stem in b for stem in a], dtype=bool)[:, None]
+    different[:-1, :-1] |= np.array([stem in a for stem in b], dtype=bool)
+    # "Leucine/isoleucine" may be either, also in a study that has each of them apart.
+    choices_a, choices_b = ([set(re.split("[|/]", stem)) for stem in own] for own in (a, b))
+    for row, one in enumerate(a.values()):
+        for column, other in enumerate(b.values()):
+            if not choices_a[row].isdisjoint(choices_b[column]):
+                different[row, column] = False
+            elif not different[row, column]:
+                different[row, column] = _known_to_differ(one, other)
+    return different[np.ix_(codes_a, codes_b)]
+
+
+def _known_to_differ(one: _Name, other: _Name) -> bool:
+    """For two names of different stems."""
+    if one.lipids and other.lipids:
+        return all(x.differs_from(y) for x, y in product(one.lipids, other.lipids))
+    return all(
+        all(lipid.is_complex for lipid in name.lipids) if name.lipids else name.stem in _common()
+        for name in (one, other)
+    )
+
+
+@cache
+def _common() -> frozenset[str]:
+    """The stems of the common metabolites."""
+    lines = files(__package__).joinpath("common_metabolites.txt").read_text("ascii").splitlines()
+    names = (name for line in lines if line[:1].isalpha() for name in line.split(", "))
+    return frozenset(map(name_stem, names))
+
+
+def _distinct_compounds(names: Iterable[object]) -> tuple[NDArray[np.intp], dict[str, _Name]]:
+    """The names by stem, and each name's position among them: -1 where it names no compound."""
+    read = [_read(name) if isinstance(name, str) else _Name("", {}) for name in names]
+    by_stem = {name.stem: name for name in read if name.lipids or _names_compound(name.stem)}
+    positions = {stem: position for position, stem in enumerate(by_stem)}
+    return np.array([positions.get(name.stem, -1) for name in read], dtype=np.intp), by_stem
+
+
+def _names_compound(stem: str) -> bool:
+    return bool(re.search(r"[^\W\d_]{3}", stem)) and not _PLACEHOLDER.search(stem)

@@ -4,6 +4,7 @@ import pytest
 
 from featmatch.chemistry.adducts import ion_mz
 from featmatch.chemistry.families import find_families
+from featmatch.chemistry.ion_links import apparent_polarity
 from featmatch.chemistry.ions import ions_of
 
 # Each ion's adduct, its heavy carbons, and how much weaker it is than the first.
@@ -107,3 +108,21 @@ def test_isotope_peaks_tell_the_isotope_and_the_charge():
 def test_a_chlorine_pattern_is_not_called_carbon():
     var, profiles = planted({"": ("M+H", 0, 0), "2": ("M+H", 1.9904, 1), "4": ("M+H", 3.9808, 3)})
     assert find_families(var, profiles).role[:3].tolist() == ["monoisotopic", "M+2", "M+4"]
+
+
+@pytest.mark.parametrize(
+    ("ions", "n_compounds", "polarity"),
+    [
+        (POSITIVE, 25, "positive"),
+        (NEGATIVE, 25, "negative"),
+        (POSITIVE, 0, None),
+        # Sodium in place of a proton occurs in both polarities, so only the dimer tells.
+        ({ion: (ion, 0, 0) for ion in ("[M-H]-", "[M+Na-2H]-")}, 25, None),
+        ({ion: (ion, 0, 0) for ion in ("[M-H]-", "[M+Na-2H]-", "[2M-H]-")}, 25, "negative"),
+    ],
+)
+def test_adducts_tell_the_polarity_or_nothing(ions, n_compounds, polarity):
+    var, _ = planted(ions, n_compounds)
+    assert apparent_polarity(var["mz"], var["rt"]) == polarity
+    assert apparent_polarity(var["mz"].round(), var["rt"]) is None
+    assert apparent_polarity(var["mz"], var["rt"] * np.nan) is None

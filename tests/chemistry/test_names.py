@@ -1,12 +1,20 @@
 import itertools
 
+import pandas as pd
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from pygoslin.domain.LipidLevel import LipidLevel
 from pygoslin.parser.Parser import LipidParser
 
-from featmatch.chemistry.names import name_key, name_stem, names_agree
+from featmatch.chemistry.names import (
+    clearly_different,
+    name_key,
+    name_stem,
+    names_agree,
+    without_chains,
+    without_numbering,
+)
 
 SPELLINGS = [
     ("Palmitic acid", "palmitate", "PALMITIC_ACID", "palmitate (16:0)", "[palmitate]"),
@@ -100,3 +108,71 @@ def test_sum_compositions_are_those_of_pygoslin():
 def test_any_name_agrees_with_itself_in_any_case(name):
     assert names_agree(name, name.swapcase())
     assert name_stem(name)
+
+
+def test_chains_add_up_as_in_pygoslin():
+    names = ["TG 18:2_18:2_18:3", "PC(16:0/18:1(9Z))", "PE O-16:0/20:4", "PE P-18:0/22:6"]
+    names += ["Cer 18:1;O2/24:0;O", "SM(d18:1/16:0)", "CL 18:1_18:1_18:2_18:2", "DG 16:0/18:1/0:0"]
+    parser = LipidParser()
+    for name in names:
+        total = without_chains(name)
+        assert total.count(":") == 1
+        assert names_agree(name, total)
+        full, cut = (parser.parse(x).get_lipid_string(LipidLevel.SPECIES) for x in (name, total))
+        assert cut == full
+
+
+@pytest.mark.parametrize(
+    ("name", "total"),
+    [
+        ("Cer 47:7;4O|Cer 31:6;3O(FA 16:0)", "Cer 47:7;4O"),
+        ("PC(11:0/22:5)+H| PE(16:1/20:4)+H", "PC(33:5)+H|PE(36:5)+H"),
+        ("1-palmitoyl-2-oleoyl-GPC (16:0/18:1)", "PC 34:1"),
+        ("N-palmitoyl-sphingosine (d18:1/16:0)", "Cer 34:1;O2"),
+        ("C16:0 Ceramide (d18:1)", "Cer 34:1;O2"),
+        ("PC16:0/18:1", "PC34:1"),
+        ("TAG54:7-FA18:2", "TAG54:7"),
+        ("DG 15:0_18:1(d7)", "DG 33:1(d7)"),
+        ("BA 24:1;O3;T/21:4", "BA"),
+        *((same, same) for same in ("LPC 16:0/0:0", "FA 18:1(9Z)", "PC P-34:1 or PC O-34:2")),
+        *((same, same) for same in ("Citric acid|Isocitric acid", "oleoylcarnitine (C18:1)")),
+    ],
+)
+def test_a_name_is_cut_to_its_sum_composition(name, total):
+    assert without_chains(name) == total
+
+
+def test_running_numbers_come_off_and_positions_stay():
+    numbered = ["035_C34:1 PC", "247_NH4_C48:2 TAG", "1_CUDA iSTD", "1_PC 12:0/13:0"]
+    positions = ["3_Hydroxybutyrate", "1_4-Cyclohexanediol", "12.13-diHOME", "100_1.5"]
+    bare = ["C34:1 PC", "NH4_C48:2 TAG", "CUDA iSTD", "PC 12:0/13:0"]
+    assert without_numbering(pd.Series(numbered + positions)).tolist() == bare + positions
+    assert all(map(names_agree, numbered, bare))
+    acids = ["alanine", "serine", "valine", "3-hydroxybutyrate", "proline"]
+    listed = pd.Series([f"{number}_{name}" for number, name in enumerate(acids, 1)])
+    assert without_numbering(listed).tolist() == acids
+
+
+@pytest.mark.parametrize(
+    ("a", "b", "different"),
+    [
+        (["asparagine"], ["L-Histidine"], True),
+        (["C58:7 TAG"], ["C56:7 TAG"], True),
+        (["PC 34:1"], ["PE 34:1"], True),
+        (["PC 34:1"], ["creatine"], True),
+        (["piperlongumine", "sinapine"], ["sinapine"], True),
+        (["piperlongumine"], ["sinapine"], False),
+        (["glucose"], ["dextrose"], False),
+        (["uric acid"], ["urate"], False),
+        (["C2 carnitine"], ["acetylcarnitine"], False),
+        (["FA 18:1"], ["oleic acid"], False),
+        (["SM 16:0"], ["C16:0 SM"], False),
+        (["C36:2 PC plasmalogen"], ["PC P-36:2"], False),
+        (["leucine"], ["leucine/isoleucine", "leucine"], False),
+        (["Unknown 1", "Unknown 2"], ["Unknown 2"], False),
+        (["M132T45", "M90T12"], ["M90T12"], False),
+        ([None], ["serine"], False),
+    ],
+)
+def test_only_surely_different_compounds_are_called_so(a, b, different):
+    assert clearly_different(a, b)[0, 0] == clearly_different(b, a)[0, 0] == different
