@@ -7,15 +7,17 @@ from itertools import product
 from typing import Literal
 
 import numpy as np
-import pandas as pd
 from numpy.typing import NDArray
 
 from featmatch.matching.side import Side
+from featmatch.model.study import features_by_method
 from featmatch.solvers.pairs import Indices, Pairs
 
 
 @dataclass(frozen=True, eq=False)
-class Method:
+class MethodFeatures:
+    """The features that one study measured on one LC method."""
+
     name: str | None
     positions: Indices
     polarity: int
@@ -24,9 +26,12 @@ class Method:
 
 @dataclass(frozen=True, eq=False)
 class MethodPair:
-    a: Method
-    b: Method
+    a: MethodFeatures
+    b: MethodFeatures
     paired_by: Literal["name", "polarity", "matches"] | None = None
+    mz_window: str | None = None
+    has_drift: bool = False
+    """Whether the retention times follow a rising curve. This and the window come from the fit."""
 
     def holds(self, pairs: Pairs) -> NDArray[np.bool_]:
         return np.isin(pairs.rows, self.a.positions) & np.isin(pairs.columns, self.b.positions)
@@ -36,11 +41,16 @@ class MethodPair:
 
 
 def whole_studies(a: Side, b: Side) -> MethodPair:
-    return MethodPair(Method(None, np.arange(len(a)), 0), Method(None, np.arange(len(b)), 0))
+    return MethodPair(
+        MethodFeatures(None, np.arange(len(a)), 0), MethodFeatures(None, np.arange(len(b)), 0)
+    )
 
 
 def pair_methods(
-    a: Side, b: Side, mz_shift: float | None, n_matches: Callable[[Method, Method], float]
+    a: Side,
+    b: Side,
+    mz_shift: float | None,
+    n_matches: Callable[[MethodFeatures, MethodFeatures], float],
 ) -> list[MethodPair]:
     """Pair methods one to one: by name, then by polarity, then by how many features match."""
     left_a, left_b = list(_methods(a, b)), list(_methods(b, a))
@@ -54,7 +64,7 @@ def pair_methods(
             left_b.remove(pair.b)
             paired.append(pair)
 
-    def open_pairs() -> list[tuple[Method, Method]]:
+    def open_pairs() -> list[tuple[MethodFeatures, MethodFeatures]]:
         pairs = product(left_a, left_b)
         return [(x, y) for x, y in pairs if mz_shift or x.polarity * y.polarity >= 0]
 
@@ -75,35 +85,31 @@ def pair_methods(
     return paired or [whole_studies(a, b)]
 
 
-def unpaired_methods(side: Side, paired: list[Method]) -> list[str]:
+def unpaired_methods(side: Side, paired: list[MethodFeatures]) -> list[str]:
     names = side.features["method"].dropna().unique() if "method" in side.features else []
     return sorted(set(map(str, names)) - {method.name for method in paired})
 
 
-def _methods(side: Side, other: Side) -> Iterator[Method]:
+def _methods(side: Side, other: Side) -> Iterator[MethodFeatures]:
     """A table that names no methods is one, or one for each polarity if the other names some."""
     polarity = side.polarity()
-    if "method" in side.features:
-        codes, names = pd.factorize(side.features["method"], sort=True, use_na_sentinel=False)
-        labels = [None if pd.isna(name) else str(name) for name in names]
-    elif "method" in other.features and set(polarity.tolist()) == {-1, 1}:
-        codes, labels = (polarity > 0).astype(int), [None, None]
-    else:
-        codes, labels = np.zeros(len(side), dtype=int), [None]
-    for code, label in enumerate(labels):
-        positions = np.flatnonzero(codes == code)
-        yield Method(label, positions, int(np.sign(np.unique(polarity[positions]).sum())))
+    groups = list(features_by_method(side.features).items())
+    is_mixed = set(polarity.tolist()) == {-1, 1}
+    if "method" not in side.features and "method" in other.features and is_mixed:
+        groups = [(None, np.flatnonzero(polarity == sign)) for sign in (-1, 1)]
+    for name, positions in sorted(groups, key=lambda group: (group[0] is None, group[0] or "")):
+        yield MethodFeatures(name, positions, int(np.sign(np.unique(polarity[positions]).sum())))
 
 
 def _words(name: str | None) -> list[str]:
     return re.findall(r"[^\W_]+", (name or "").casefold())
 
 
-def _study_words(side: Side, methods: list[Method]) -> set[str]:
+def _study_words(side: Side, methods: list[MethodFeatures]) -> set[str]:
     """The study's own name, and the words that all of its several methods have."""
     words = [set(_words(method.name)) for method in methods]
     return set(_words(side.name)) | (set.intersection(*words) if len(words) > 1 else set())
 
 
-def _bare_name(method: Method, spare: set[str]) -> str:
+def _bare_name(method: MethodFeatures, spare: set[str]) -> str:
     return "".join(word for word in _words(method.name) if word not in spare)

@@ -5,15 +5,16 @@ from dataclasses import replace
 import numpy as np
 from anndata import AnnData
 
+from featmatch.matching.curves import fit_curves
 from featmatch.matching.fused.route import FusedRoute
 from featmatch.matching.known_pairs import locate, pairs_by_name
 from featmatch.matching.masses.shift import refuse_proton_shift
 from featmatch.matching.masses.window import choose_mass_columns
 from featmatch.matching.methods import whole_studies
-from featmatch.matching.route import Answer, KnownPairs, MethodAnswer
+from featmatch.matching.route import Coupling, KnownPairs
 from featmatch.matching.shared_specimens import shared_specimens
 from featmatch.matching.side import Side, check_size
-from featmatch.matching.summary import fit_curves, name_agreement, summarise
+from featmatch.matching.summary import name_agreement, summarise
 from featmatch.matching.table import candidate_table
 from featmatch.model.pair import PairMatch, UserPairs
 from featmatch.model.progress import Progress, silent
@@ -46,29 +47,18 @@ def match_pair(
     masses = (a.mass + (settings.mz_shift or 0), b.mass) if columns else None
     named = pairs_by_name(a.features, b.features, masses)
     uses_names = not settings.ignore_names and settings.allows("anchors")
-    answer, without_names = _run_route(
+    coupling, without_names = _run_route(
         a, b, known, named if uses_names else named[:0], settings, progress
     )
 
     if columns:
-        named = named[answer.coupling.lists(named)]
+        named = named[coupling.lists(named)]
     if uses_names:
         known = known.with_anchors(named)
-    curves = [
-        (
-            part.methods,
-            fit_curves(
-                a.part(part.methods.a.positions),
-                b.part(part.methods.b.positions),
-                part.coupling,
-                settings.mz_shift or 0.0,
-            ),
-        )
-        for part in answer.parts
-    ]
-    table = candidate_table(a, b, answer.coupling, known, named, curves, settings)
-    summary = summarise(a, b, answer, known, table, [each for _, each in curves], settings)
-    agreement = name_agreement(a, b, without_names.coupling, named) if without_names else None
+    curves = fit_curves(a, b, coupling, settings.mz_shift or 0.0)
+    table = candidate_table(a, b, coupling, known, named, curves, settings)
+    summary = summarise(a, b, coupling, known, table, curves, settings)
+    agreement = name_agreement(a, b, without_names, named) if without_names else None
     return PairMatch(
         table, replace(summary, mass_column=columns and columns[0], name_agreement=agreement)
     )
@@ -76,24 +66,26 @@ def match_pair(
 
 def _run_route(
     a: Side, b: Side, known: KnownPairs, named: Indices, settings: MatchSettings, progress: Progress
-) -> tuple[Answer, Answer | None]:
-    """The answer, and the one with the names hidden where that costs nothing more."""
+) -> tuple[Coupling, Coupling | None]:
+    """The coupling, and the one with the names hidden where that costs nothing more."""
     if b.precedence() < a.precedence():
         mirrored = replace(settings, mz_shift=settings.mz_shift and -settings.mz_shift)
-        answer, hidden = _run_route(b, a, known.transposed(), named[:, ::-1], mirrored, progress)
-        return answer.transposed(), hidden and hidden.transposed()
+        coupling, hidden = _run_route(b, a, known.transposed(), named[:, ::-1], mirrored, progress)
+        return coupling.transposed(), hidden and hidden.transposed()
     if np.isfinite(a.mass).any():
         route = FusedRoute(a, b, known, settings, progress)
-        hidden = route.answer()
-        named = named[hidden.coupling.lists(named)]
+        hidden = route.coupling()
+        named = named[hidden.lists(named)]
         return route.with_anchors(known.with_anchors(named)) if len(named) else hidden, hidden
 
     # Imported late, since its solvers take long to load.
     from featmatch.matching.blind import match_without_mz
 
-    coupling = match_without_mz(a, b, known.with_anchors(named), settings, progress)
-    specimens = shared_specimens(a, b, coupling.pairs, coupling.confidence)
-    answer = Answer(
-        [MethodAnswer(whole_studies(a, b), coupling, None)], (len(a), len(b)), specimens
+    found = match_without_mz(a, b, known.with_anchors(named), settings, progress)
+    coupling = replace(
+        found,
+        pairs=replace(found.pairs, shape=(len(a), len(b))),
+        methods=(replace(whole_studies(a, b), has_drift="rt" in found.evidence),),
+        specimens=shared_specimens(a, b, found.pairs, found.confidence),
     )
-    return answer, None if len(named) else answer
+    return coupling, None if len(named) else coupling

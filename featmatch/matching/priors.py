@@ -107,6 +107,8 @@ NEIGHBOUR_COUNTS = np.array([[5, 5, 20.0]] * 2 + [[0, 0, 1.0]] * 3)
 
 # Similarities: of correlations, shapes, spectra and shared specimens
 
+FEWEST_SAMPLES, FEWEST_PAIRS = 5, 10
+"""Below these, a correlation or the distribution of a similarity is mere noise."""
 SIMILARITY_CLASSES = np.array(
     [[0.1, 0.6, 20, 0.2], [-1, 1, 10, 2], [-1.5, 1.2, 8, 2], [-3, 1.5, 4, 6], [-4, 1.5, 1, 10]]
 )

@@ -2,13 +2,14 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
-from functools import cached_property
 
 import numpy as np
 from numpy.typing import NDArray
 
 from featmatch.matching.methods import MethodPair
 from featmatch.solvers.pairs import Floats, Indices, Pairs
+
+NO_SPECIMENS = np.empty(0, np.intp), np.empty(0, np.intp)
 
 
 @dataclass(frozen=True)
@@ -56,6 +57,9 @@ class Coupling:
     """What kept the route from telling, in a sentence. It is shown if no pair is accepted."""
     is_unrelated: bool = False
     """Whether the obstacle is that the masses agree no better than by chance."""
+    methods: tuple[MethodPair, ...] = ()
+    specimens: tuple[Indices, Indices] = NO_SPECIMENS
+    """The positions, in each study, of the samples that are one specimen."""
 
     def lists(self, pairs: Indices) -> NDArray[np.bool_]:
         """Mark the rows of a (pairs, 2) array that the coupling has."""
@@ -63,54 +67,35 @@ class Coupling:
         return Pairs(pairs[:, 0], pairs[:, 1], self.pairs.shape).among(listed)
 
     def transposed(self) -> "Coupling":
-        return replace(self, pairs=self.pairs.transposed())
-
-
-# The couplings of a pair of studies' LC methods, put together.
-
-
-@dataclass(frozen=True)
-class MethodAnswer:
-    methods: MethodPair
-    coupling: Coupling
-    """Its positions count among the two methods' own features."""
-    mz_window: str | None
-
-
-@dataclass(frozen=True)
-class Answer:
-    parts: Sequence[MethodAnswer]
-    shape: tuple[int, int]
-    specimens: tuple[Indices, Indices]
-    """The positions, in each study, of the samples that are one specimen."""
-
-    @cached_property
-    def coupling(self) -> Coupling:
-        """All methods' pairs, by position in the whole studies."""
-        parts = [part.coupling for part in self.parts]
-        rows = [part.methods.a.positions[part.coupling.pairs.rows] for part in self.parts]
-        columns = [part.methods.b.positions[part.coupling.pairs.columns] for part in self.parts]
-        kinds = dict.fromkeys(kind for part in parts for kind in part.evidence)
-        best = max(parts, key=lambda part: part.confidence.sum())
         return replace(
-            best,
-            pairs=Pairs(np.concatenate(rows), np.concatenate(columns), self.shape),
-            confidence=np.concatenate([part.confidence for part in parts]),
-            evidence={
-                kind: np.concatenate(
-                    [part.evidence.get(kind, np.full(len(part.pairs), np.nan)) for part in parts]
-                )
-                for kind in kinds
-            },
-            tried=frozenset().union(*(part.tried for part in parts)),
-            iterations=max(part.iterations for part in parts),
-            converged=all(part.converged for part in parts),
-            decoy_confidence=np.concatenate([part.decoy_confidence for part in parts]),
+            self,
+            pairs=self.pairs.transposed(),
+            methods=tuple(pair.transposed() for pair in self.methods),
+            specimens=self.specimens[::-1],
         )
 
-    def transposed(self) -> "Answer":
-        parts = [
-            MethodAnswer(part.methods.transposed(), part.coupling.transposed(), part.mz_window)
-            for part in self.parts
-        ]
-        return Answer(parts, self.shape[::-1], self.specimens[::-1])
+
+def join_methods(parts: Sequence[Coupling], shape: tuple[int, int]) -> Coupling:
+    """One coupling of the whole studies, from one for each pair of LC methods.
+
+    Each part counts its positions among the features of its one pair of methods.
+    """
+    rows = [part.methods[0].a.positions[part.pairs.rows] for part in parts]
+    columns = [part.methods[0].b.positions[part.pairs.columns] for part in parts]
+    kinds = dict.fromkeys(kind for part in parts for kind in part.evidence)
+    return replace(
+        max(parts, key=lambda part: part.confidence.sum()),
+        pairs=Pairs(np.concatenate(rows), np.concatenate(columns), shape),
+        confidence=np.concatenate([part.confidence for part in parts]),
+        evidence={
+            kind: np.concatenate(
+                [part.evidence.get(kind, np.full(len(part.pairs), np.nan)) for part in parts]
+            )
+            for kind in kinds
+        },
+        tried=frozenset().union(*(part.tried for part in parts)),
+        iterations=max(part.iterations for part in parts),
+        converged=all(part.converged for part in parts),
+        decoy_confidence=np.concatenate([part.decoy_confidence for part in parts]),
+        methods=tuple(part.methods[0] for part in parts),
+    )

@@ -14,6 +14,8 @@ FEWEST_PAIRS, MOST_PAIRS = 100, 2000
 
 def shared_specimens(a: Side, b: Side, pairs: Pairs, confidence: Floats) -> tuple[Indices, Indices]:
     """The positions, in each study, of the samples that are one specimen."""
+    if a.study.n_obs == 0 or b.study.n_obs == 0:
+        return np.empty(0, np.intp), np.empty(0, np.intp)
     usable = np.flatnonzero(a.column("usable")[pairs.rows] * b.column("usable")[pairs.columns])
     best = usable[np.argsort(-confidence[usable], kind="stable")]
     n_likely = np.count_nonzero(confidence[best] > LIKELY)

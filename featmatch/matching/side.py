@@ -11,8 +11,9 @@ from numpy.typing import NDArray
 
 from featmatch.chemistry.ions import Ions, ions_of
 from featmatch.chemistry.spectra import Spectra, spectra_of
-from featmatch.matching.priors import STRENGTH_POWER
+from featmatch.matching.priors import FEWEST_SAMPLES, STRENGTH_POWER
 from featmatch.model.errors import InputError
+from featmatch.model.summary import FACTOR
 from featmatch.solvers.pairs import Floats, Indices
 from featmatch.solvers.sparse_gw import Profiles, compress
 
@@ -40,7 +41,7 @@ class Side:
         mass = table[mass_column].to_numpy(float) if mass_column else np.full(len(table), np.nan)
         keys = [table[column].to_numpy(float).round(4) for column in ("spread", "level", "rt")]
         order = _content_order(np.array([*keys, mass]), table.index)
-        profiles = cache(lambda: compress(np.asarray(study.X).T))
+        profiles = cache(lambda: _profiles_of(study))
         is_neutral = mass_column == "neutral_mass"
         return cls(name, study, order, table.iloc[order], mass[order], is_neutral, profiles)
 
@@ -87,6 +88,11 @@ class Side:
         ranks = pd.Series(self.column("level")).rank(pct=True, na_option="top").to_numpy()
         return ranks**STRENGTH_POWER if np.ptp(ranks) else np.full(len(self), 0.5)
 
+    @property
+    def has_correlations(self) -> bool:
+        """Whether there are enough samples, or a summary brought their correlations."""
+        return self.study.n_obs >= FEWEST_SAMPLES or FACTOR in self.study.varm
+
     @cached_property
     def profiles(self) -> Profiles:
         """Rows whose inner products are the features' correlations."""
@@ -108,6 +114,12 @@ class Side:
         values -= values.mean(axis=1, keepdims=True)
         length = np.sqrt(np.vecdot(values, values))[:, None]
         return np.divide(values, length, out=np.zeros_like(values), where=length > 1e-3)
+
+
+def _profiles_of(study: AnnData) -> Profiles:
+    if FACTOR in study.varm:
+        return np.asarray(study.varm[FACTOR], dtype=np.float32)
+    return compress(np.asarray(study.X).T)
 
 
 def _content_order(keys: Floats, ids: pd.Index) -> Indices:

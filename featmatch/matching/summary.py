@@ -1,164 +1,100 @@
 """The facts from which a reader can check a matching."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
 
-from featmatch.matching.evidence.likelihoods import FEWEST_SAMPLES
-from featmatch.matching.route import Answer, Coupling, KnownPairs, MethodAnswer
+from featmatch.matching.curves import Curves, curves_through  # noqa: F401
+from featmatch.matching.route import Coupling, KnownPairs
 from featmatch.matching.side import Side
-from featmatch.matching.verdict import evidence_use, verdict_of, warnings_of
+from featmatch.matching.table import SMALLEST_LISTED, reranked
+from featmatch.matching.verdict import (
+    evidence_use,
+    fit_warnings,
+    revised_verdict,
+    revised_warnings,
+    verdict_of,
+)
 from featmatch.model.pair import (
     LIKELY,
     AnchorCount,
     ConfidenceHistogram,
     CorrelationSample,
     MethodFit,
-    MzCalibration,
     NameAgreement,
     Numbers,
+    Objective,
+    PairMatch,
     PairSummary,
-    RtDrift,
 )
 from featmatch.model.settings import MatchSettings
 from featmatch.solvers.pairs import Floats, Indices, Pairs
-from featmatch.solvers.trend import Trend
-
-# The m/z calibration and RT drift of a finished matching, in the user's units.
-
-FEWEST_PAIRS = 3
-
-
-@dataclass(frozen=True)
-class Line:
-    x: Floats
-    y: Floats
-    scale: Floats
-
-    def rounded(self) -> tuple[Numbers, ...]:
-        return tuple(tuple(values.round(6).tolist()) for values in (self.x, self.y, self.scale))
-
-
-@dataclass(frozen=True)
-class Curves:
-    mz_shift: float
-    calibration: Line | None
-    drift: Line | None
-
-    def mz_residual_ppm(self, mz_a: Floats, mz_b: Floats) -> Floats:
-        error = _ppm(mz_a + self.mz_shift, mz_b)
-        if self.calibration is None:
-            return error
-        return error - np.interp(mz_a, self.calibration.x, self.calibration.y)
-
-    def rt_residual(self, rt_a: Floats, rt_b: Floats) -> Floats:
-        if self.drift is None:
-            return np.full(len(rt_a), np.nan)
-        return rt_b - np.interp(rt_a, self.drift.x, self.drift.y)
-
-    @property
-    def mz_calibration(self) -> MzCalibration | None:
-        return MzCalibration(*self.calibration.rounded()) if self.calibration else None
-
-    @property
-    def rt_drift(self) -> RtDrift | None:
-        return RtDrift(*self.drift.rounded()) if self.drift else None
-
-
-def fit_curves(a: Side, b: Side, coupling: Coupling, mz_shift: float) -> Curves:
-    likely = coupling.confidence > LIKELY
-    rows, columns = coupling.pairs.rows[likely], coupling.pairs.columns[likely]
-    times = (a.column("rt")[rows], b.column("rt")[columns]) if "rt" in coupling.evidence else None
-    masses = a.mass[rows], b.mass[columns]
-    return curves_through(masses, times, coupling.confidence[likely], mz_shift)
-
-
-def curves_through(
-    masses: tuple[Floats, Floats],
-    times: tuple[Floats, Floats] | None,
-    weights: Floats,
-    mz_shift: float,
-) -> Curves:
-    """The curves from the first to the second values of some likely pairs."""
-    mz_a, mz_b = masses
-    calibration = _fit_line(mz_a, _ppm(mz_a + mz_shift, mz_b), weights, most_knots=16)
-    drift = _fit_line(*times, weights, most_knots=80) if times else None
-    if drift:
-        # Midway between the lowest rising curve above the fit and the highest one below it.
-        above, below = np.maximum.accumulate(drift.y), np.minimum.accumulate(drift.y[::-1])[::-1]
-        drift = Line(drift.x, (above + below) / 2, drift.scale)
-    return Curves(mz_shift, calibration, drift)
-
-
-def _ppm(expected: Floats, found: Floats) -> Floats:
-    return (found / expected - 1) * 1e6
-
-
-def _fit_line(x: Floats, y: Floats, weights: Floats, most_knots: int) -> Line | None:
-    known = np.isfinite(x + y)
-    x, y, weights = x[known], y[known], weights[known]
-    if len(x) < FEWEST_PAIRS or np.ptp(x) == 0:
-        return None
-    # The trend's vague prior is meant for values of about unit size around zero.
-    centre, unit = np.median(y), y.std() + 1e-9
-    no_traits = np.empty((0, len(x)))
-    trend = Trend(
-        x, (y - centre) / unit, no_traits, weights, most_knots=most_knots, smallest_scale=1e-4
-    )
-    for _ in range(4):
-        trend.refit(weights)
-    knots = trend.places.knots
-    scale = np.exp(np.interp(knots, trend.scale_places.knots, trend.log_scales))
-    return Line(knots, centre + unit * trend.curve.heights, unit * scale)
-
-
-# The facts from which a reader can check a matching.
+from featmatch.solvers.sparse_gw import distortion
 
 CORRELATIONS_TO_KEEP = 1500
 # The median absolute deviation of a normal distribution, in standard deviations.
 NORMAL_MAD = 0.6745
+HISTOGRAM_EDGES = np.linspace(0, 1, 21)
 
 
 def summarise(
     a: Side,
     b: Side,
-    answer: Answer,
+    coupling: Coupling,
     known: KnownPairs,
     table: pd.DataFrame,
     curves: Sequence[Curves],
     settings: MatchSettings,
 ) -> PairSummary:
-    coupling, accepted = answer.coupling, table[table["accepted"]]
+    accepted = table[table["accepted"]]
     rows = a.features.index.get_indexer(accepted["id_a"])
-    matches = Pairs(rows, b.features.index.get_indexer(accepted["id_b"]), answer.shape)
+    matches = Pairs(rows, b.features.index.get_indexer(accepted["id_b"]), coupling.pairs.shape)
     fits = tuple(
-        _method_fit(part, curve, accepted[part.methods.holds(matches)])
-        for part, curve in zip(answer.parts, curves, strict=True)
+        MethodFit(
+            method_a=methods.a.name,
+            method_b=methods.b.name,
+            paired_by=methods.paired_by,
+            n_matches=int(own.sum()),
+            mz_window=methods.mz_window,
+            mz_calibration=curve.mz_calibration,
+            rt_drift=curve.rt_drift,
+            mz_scatter_ppm=_scatter(accepted["mz_residual_ppm"][own & is_found]),
+            rt_scatter=_scatter(accepted["rt_residual"][own & is_found]),
+        )
+        for methods, curve in zip(coupling.methods, curves, strict=True)
+        for own, is_found in [(methods.holds(matches), accepted["decision"].isna().to_numpy())]
     )
     has_masses, has_methods = fits[0].mz_window is not None, "method_a" in table
     is_plain = not (has_methods and has_masses)
     anchors = AnchorCount(len(known.anchors), int(matches.among(known.anchors).sum()))
     threshold = _threshold(table, settings)
     decoys = coupling.decoy_confidence if has_masses or len(coupling.decoy_confidence) else None
-    in_a, in_b = answer.specimens
+    in_a, in_b = coupling.specimens
     return PairSummary(
         study_a=a.name,
         study_b=b.name,
         verdict=verdict_of(a, b, coupling, table, settings),
-        warnings=warnings_of(a, b, answer, table, anchors),
+        warnings=revised_warnings(
+            fit_warnings(a, b, coupling, anchors, len(accepted)), table, fits
+        ),
         route="mz" if has_masses else "blind",
         n_features_a=len(a),
         n_features_b=len(b),
         n_candidates=len(coupling.confidence),
         n_matches=len(accepted),
-        estimated_overlap=round(float(table["confidence"].sum()), 6),
-        expected_false_matches=round(float((1 - accepted["confidence"]).sum()), 6),
+        estimated_overlap=_total(table["confidence"]),
+        expected_false_matches=_total(1 - accepted["confidence"]),
         evidence=evidence_use(a, b, coupling, settings, has_masses=has_masses),
         anchors=anchors,
-        confidence_histogram=_histogram(coupling.confidence, decoys),
+        confidence_histogram=ConfidenceHistogram(
+            tuple(HISTOGRAM_EDGES.round(2).tolist()),
+            _histogram(coupling.confidence),
+            None if decoys is None else _histogram(decoys),
+        ),
         correlation_sample=_correlation_sample(a, b, matches),
+        objective=_objective(a, b, coupling),
         iterations=coupling.iterations,
         converged=coupling.converged,
         mz_shift=settings.mz_shift or 0.0,
@@ -171,6 +107,55 @@ def summarise(
         decoys_above_threshold=None if decoys is None else float((decoys >= threshold).sum()),
         shared_specimens=tuple(zip(a.study.obs_names[in_a], b.study.obs_names[in_b], strict=True)),
         methods=() if is_plain else fits,
+    )
+
+
+def with_confidences(pair: PairMatch, confidence: Floats, settings: MatchSettings) -> PairMatch:
+    """The matching with new confidences for its candidates, and all that follows from them.
+
+    That is the order, q-values, runners-up and `accepted`, and the counts, threshold and verdict.
+    """
+    table = reranked(pair.candidates.assign(confidence=np.round(confidence, 6) + 0.0), settings)
+    findings = replace(pair.findings, threshold=_threshold(table, settings))
+    return PairMatch(table, _recounted(findings, table, settings))
+
+
+def with_table(pair: PairMatch, table: pd.DataFrame, settings: MatchSettings) -> PairMatch:
+    """As `with_confidences`, but the table's q-values and `accepted`, and the threshold, stand."""
+    table = reranked(table)
+    return PairMatch(table, _recounted(pair.findings, table, settings))
+
+
+def _recounted(findings: PairSummary, table: pd.DataFrame, settings: MatchSettings) -> PairSummary:
+    """The curves and scatters stay, since they describe the fit."""
+    accepted = table[table["accepted"]]
+
+    def is_of(method: str | None, column: str) -> "pd.Series[bool]":
+        return accepted[column].isna() if method is None else accepted[column].isin([method])
+
+    methods = findings.methods
+    # Two parts of a study that names no methods differ in the other study's method.
+    methods = tuple(
+        replace(
+            fit,
+            n_matches=int((is_of(fit.method_a, "method_a") & is_of(fit.method_b, "method_b")).sum())
+            if len(methods) > 1
+            else len(accepted),
+        )
+        for fit in methods
+    )
+    if histogram := findings.confidence_histogram:
+        above = _histogram(table["confidence"].to_numpy())[1:]
+        histogram = replace(histogram, real=(max(findings.n_candidates - sum(above), 0), *above))
+    return replace(
+        findings,
+        verdict=revised_verdict(findings.verdict, table, settings),
+        warnings=revised_warnings(findings.warnings, table, methods),
+        n_matches=len(accepted),
+        estimated_overlap=_total(table["confidence"]),
+        expected_false_matches=_total(1 - accepted["confidence"]),
+        confidence_histogram=histogram,
+        methods=methods,
     )
 
 
@@ -190,22 +175,14 @@ def name_agreement(a: Side, b: Side, coupling: Coupling, named: Indices) -> Name
     )
 
 
-def _method_fit(part: MethodAnswer, curves: Curves, accepted: pd.DataFrame) -> MethodFit:
-    def scatter(column: str) -> float | None:
-        distances = accepted[column].dropna().abs()
-        return float(f"{distances.median() / NORMAL_MAD:.4g}") if len(distances) else None
+def _total(values: "pd.Series[float]") -> float:
+    return round(float(values.sum()), 6)
 
-    return MethodFit(
-        method_a=part.methods.a.name,
-        method_b=part.methods.b.name,
-        paired_by=part.methods.paired_by,
-        n_matches=len(accepted),
-        mz_window=part.mz_window,
-        mz_calibration=curves.mz_calibration,
-        rt_drift=curves.rt_drift,
-        mz_scatter_ppm=scatter("mz_residual_ppm"),
-        rt_scatter=scatter("rt_residual"),
-    )
+
+def _scatter(residuals: "pd.Series[float]") -> float | None:
+    """A robust standard deviation around zero."""
+    distances = residuals.dropna().abs()
+    return float(f"{distances.median() / NORMAL_MAD:.4g}") if len(distances) else None
 
 
 def _threshold(table: pd.DataFrame, settings: MatchSettings) -> float:
@@ -217,20 +194,29 @@ def _threshold(table: pd.DataFrame, settings: MatchSettings) -> float:
     return float(within_rate.min()) if len(within_rate) else 1 - settings.fdr
 
 
-def _histogram(real: np.ndarray, decoys: np.ndarray | None) -> ConfidenceHistogram:
-    edges = np.linspace(0, 1, 21)
+def _histogram(confidence: Floats) -> tuple[int, ...]:
+    return tuple(np.histogram(confidence.clip(0, 1), HISTOGRAM_EDGES)[0].tolist())
 
-    def counts(confidence: np.ndarray) -> tuple[int, ...]:
-        return tuple(np.histogram(confidence.clip(0, 1), edges)[0].tolist())
 
-    return ConfidenceHistogram(
-        tuple(edges.round(2).tolist()), counts(real), None if decoys is None else counts(decoys)
+def _objective(a: Side, b: Side, coupling: Coupling) -> Objective | None:
+    """The Gromov-Wasserstein distortion of the coupling, and that with its partners shuffled."""
+    pairs = coupling.pairs
+    usable = a.column("usable")[pairs.rows] * b.column("usable")[pairs.columns] > 0
+    kept = usable & (coupling.confidence >= SMALLEST_LISTED)
+    if kept.sum() < 2 or not (a.has_correlations and b.has_correlations):
+        return None
+    pairs, weights = pairs[kept], coupling.confidence[kept]
+    if b.precedence() < a.precedence():  # The shuffle must not depend on which study came first.
+        a, b, pairs = b, a, pairs.transposed()
+    shuffled = replace(pairs, columns=np.random.default_rng(0).permutation(pairs.columns))
+    return Objective(
+        *(round(distortion(a.profiles, b.profiles, each, weights), 5) for each in (pairs, shuffled))
     )
 
 
 def _correlation_sample(a: Side, b: Side, matches: Pairs) -> CorrelationSample | None:
     usable = a.column("usable")[matches.rows] * b.column("usable")[matches.columns] > 0
-    if usable.sum() < 3 or min(a.study.n_obs, b.study.n_obs) < FEWEST_SAMPLES:
+    if usable.sum() < 3 or not (a.has_correlations and b.has_correlations):
         return None
     first, second = np.random.default_rng(0).choice(
         np.flatnonzero(usable), (2, CORRELATIONS_TO_KEEP)
@@ -239,7 +225,10 @@ def _correlation_sample(a: Side, b: Side, matches: Pairs) -> CorrelationSample |
 
     def correlations(side: Side, matched: Indices) -> Numbers:
         samples = np.arange(side.study.n_obs)
-        x, y = (side.values(samples, matched[ends]) for ends in (first, second))
+        x, y = (
+            side.values(samples, matched[ends]) if len(samples) else side.profiles[matched[ends]]
+            for ends in (first, second)
+        )
         return tuple(np.vecdot(x, y).astype(float).round(3).tolist())
 
     return CorrelationSample(correlations(a, matches.rows), correlations(b, matches.columns))

@@ -6,12 +6,12 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
+from featmatch.matching.curves import Curves
 from featmatch.matching.evidence.spectra import spectral_similarity
 from featmatch.matching.known_pairs import conflicting_ions
 from featmatch.matching.methods import MethodPair
 from featmatch.matching.route import Coupling, KnownPairs
 from featmatch.matching.side import Side
-from featmatch.matching.summary import Curves
 from featmatch.model.evidence import EVIDENCE_KINDS
 from featmatch.model.pair import CANDIDATE_COLUMNS
 from featmatch.model.settings import MatchSettings
@@ -28,7 +28,7 @@ def candidate_table(
     coupling: Coupling,
     known: KnownPairs,
     named: Indices,
-    curves: Sequence[tuple[MethodPair, Curves]],
+    curves: Sequence[Curves],
     settings: MatchSettings,
 ) -> pd.DataFrame:
     """The pairs that the user ruled on, and the `named` ones, are listed however unlikely."""
@@ -48,26 +48,46 @@ def candidate_table(
     is_forced, is_rejected = pairs.among(known.forced), pairs.among(known.rejected)
 
     table = _descriptions(a, b, pairs)
-    table |= _residuals(table, pairs, curves)
+    table |= _residuals(table, pairs, list(zip(coupling.methods, curves, strict=True)))
     for kind in EVIDENCE_KINDS:
         ratios = np.append(coupling.evidence.get(kind, []), np.nan)
         table[f"evidence_{kind}"] = ratios.take(order, mode="clip").round(3)
-    rival, q_value = _runner_up(pairs), q_values(confidence)
-    passes = confidence >= max(settings.min_confidence, SMALLEST_LISTED)
     table |= {
         "confidence": confidence,
-        "q_value": q_value.round(6),
         "spectral_similarity": spectral_similarity(a, b, pairs).round(3),
         "ion_conflict": conflicting_ions(a, b, pairs, settings.mz_shift or 0.0),
-        "runner_up_id_a": np.append(table["id_a"], [None])[rival],
-        "runner_up_id_b": np.append(table["id_b"], [None])[rival],
-        "runner_up_confidence": np.append(confidence, np.nan)[rival],
         "decision": np.array([None, "forced", "rejected"])[np.where(is_forced, 1, 2 * is_rejected)],
-        "accepted": _one_to_one(pairs, passes & (q_value <= settings.fdr) | is_forced),
+        **_acceptance(pairs, confidence, is_forced, settings),
+        **_runners_up(pairs, confidence, table["id_a"], table["id_b"]),
     }
     has_methods = "method" in a.features or "method" in b.features
     columns = [*CANDIDATE_COLUMNS, *["method_a", "method_b"] * has_methods]
     return pd.DataFrame({name: table[name] for name in columns})
+
+
+def reranked(table: pd.DataFrame, settings: MatchSettings | None = None) -> pd.DataFrame:
+    """Sort a table whose confidences have changed, and find the runners-up again.
+
+    With `settings`, the q-values and `accepted` are redone too.
+    """
+    table = table.sort_values("confidence", ascending=False, kind="stable", ignore_index=True)
+    ids = table["id_a"].to_numpy(object), table["id_b"].to_numpy(object)
+    (rows, in_a), (columns, in_b) = map(pd.factorize, ids)
+    pairs, confidence = Pairs(rows, columns, (len(in_a), len(in_b))), table["confidence"].to_numpy()
+    redone = _runners_up(pairs, confidence, *ids)
+    if settings:
+        is_forced = table["decision"].isin(["forced"]).to_numpy()
+        redone |= _acceptance(pairs, confidence, is_forced, settings)
+    return table.assign(**redone)
+
+
+def _acceptance(
+    pairs: Pairs, confidence: Floats, is_forced: NDArray[np.bool_], settings: MatchSettings
+) -> dict[str, NDArray]:
+    q_value = q_values(confidence)
+    is_sure = confidence >= max(settings.min_confidence, SMALLEST_LISTED)
+    passes = is_sure & (q_value <= settings.fdr) | is_forced
+    return {"q_value": q_value.round(6), "accepted": _one_to_one(pairs, passes)}
 
 
 def _descriptions(a: Side, b: Side, pairs: Pairs) -> dict[str, NDArray]:
@@ -92,7 +112,7 @@ def _residuals(
 
 
 def q_values(confidence: Floats) -> Floats:
-    """For confidences in falling order, the mean doubt of all pairs at least as confident.
+    """For confidences in falling order, the expected share of wrong pairs down to each.
 
     >>> q_values(np.array([1, 0.8, 0.6, 0.6])).round(2)
     array([0.  , 0.1 , 0.25, 0.25])
@@ -113,15 +133,21 @@ def _with_decisions(coupling: Coupling, known: KnownPairs) -> tuple[Pairs, Float
     return pairs, confidence
 
 
-def _runner_up(pairs: Pairs) -> Indices:
-    """The position of the first other pair that shares a feature, or one past the end."""
+def _runners_up(
+    pairs: Pairs, confidence: Floats, ids_a: NDArray, ids_b: NDArray
+) -> dict[str, NDArray]:
+    """For pairs in falling order of confidence, the first other pair that shares a feature."""
     rival = np.full(len(pairs), len(pairs))
     for features, size in zip((pairs.rows, pairs.columns), pairs.shape, strict=True):
         rank, top = rank_among_equals(features), np.full((2, size), len(pairs))
         for place in (0, 1):
             top[place, features[rank == place]] = np.flatnonzero(rank == place)
         rival = np.minimum(rival, top[(rank == 0).astype(int), features])
-    return rival
+    return {
+        "runner_up_id_a": np.append(ids_a, [None])[rival],
+        "runner_up_id_b": np.append(ids_b, [None])[rival],
+        "runner_up_confidence": np.append(confidence, np.nan)[rival],
+    }
 
 
 def _one_to_one(pairs: Pairs, passes: NDArray[np.bool_]) -> NDArray[np.bool_]:

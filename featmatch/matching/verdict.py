@@ -1,14 +1,18 @@
 """What a matching comes to, in a chemist's words. It describes the confidences as they are."""
 
+from collections.abc import Sequence
+
 import numpy as np
 import pandas as pd
 
-from featmatch.matching.evidence.likelihoods import FEWEST_SAMPLES
+from featmatch.matching.masses.shift import apparent_polarity
+from featmatch.matching.masses.window import PROTON
 from featmatch.matching.methods import unpaired_methods
-from featmatch.matching.route import Answer, Coupling
+from featmatch.matching.priors import FEWEST_SAMPLES
+from featmatch.matching.route import Coupling
 from featmatch.matching.side import Side
 from featmatch.model.evidence import EVIDENCE, EvidenceKind
-from featmatch.model.pair import LIKELY, AnchorCount, EvidenceUse, Verdict
+from featmatch.model.pair import LIKELY, AnchorCount, EvidenceUse, MethodFit, Verdict
 from featmatch.model.settings import MatchSettings
 from featmatch.model.wording import counted
 
@@ -17,30 +21,91 @@ _CHECK_INPUTS = (
     "Check that both are in the same polarity, cover the same m/z range and list m/z rather than "
     "neutral masses."
 )
+_MODES = {1: "positive", -1: "negative"}
+# The warnings that begin so depend on which pairs are accepted, and are redone when those change.
+_ION_CONFLICTS, _ONE_METHOD = "Matches that seem to differ in adduct", "The LC method "
+SUSPECT_SCATTER = 100
+"""An LC method whose matches scatter so many times more than the others' gets a warning."""
+LEAST_COMMON_RANGE = 0.05
+"""The m/z ranges hardly overlap if less than this share of each study lies in the other's."""
 
 
 def verdict_of(
     a: Side, b: Side, coupling: Coupling, table: pd.DataFrame, settings: MatchSettings
 ) -> Verdict:
-    accepted, overlap = table[table["accepted"]], table["confidence"].sum()
-    is_own_finding = accepted["decision"].isna() & ~(accepted["evidence_anchors"] > 0)
-    if len(accepted) and (is_own_finding.any() or coupling.obstacle is None):
-        return Verdict(
-            "matched",
-            f"{len(accepted):,} matches, of about {overlap:,.0f} shared features; "
-            f"{(1 - accepted['confidence']).sum():,.1f} of the matches are expected to be false.",
-        )
-    reason = coupling.obstacle or (
-        f"The studies share about {counted(round(overlap), 'feature')}, but no pair reaches a "
-        f"confidence of {settings.min_confidence:g} at a false discovery rate of {settings.fdr:g}. "
-        "candidates.csv ranks the possible pairs."
-    )
-    kept = [f"Only {len(accepted):,} pairs known beforehand were accepted."] * bool(len(accepted))
+    n_accepted = int(table["accepted"].sum())
+    if _has_own_matches(table) or (n_accepted and coupling.obstacle is None):
+        return _matched(table)
+    cause = _plain_cause(a, b, settings) if coupling.obstacle else None
+    reason = cause or coupling.obstacle or _none_sure_enough(table, settings)
+    kept = [f"Only {n_accepted:,} pairs known beforehand were accepted."] * bool(n_accepted)
     facts = " ".join([reason, *kept, _describe(a), _describe(b)])
+    if cause:
+        return Verdict("unrelated", facts)
     if coupling.is_unrelated:
         return Verdict("unrelated", f"The studies look unrelated. {facts} {_CHECK_INPUTS}")
     advice = "" if "--anchors" in reason else f" {_GIVE_ANCHORS}"
     return Verdict("cannot_tell", f"Cannot tell. {facts}{advice}")
+
+
+def revised_verdict(before: Verdict, table: pd.DataFrame, settings: MatchSettings) -> Verdict:
+    """The verdict after the confidences changed. A reason why nothing matched is kept."""
+    if _has_own_matches(table) or (before.code == "matched" and table["accepted"].any()):
+        return _matched(table)
+    if before.code == "matched":
+        return Verdict("cannot_tell", f"Cannot tell. {_none_sure_enough(table, settings)}")
+    return before
+
+
+def _has_own_matches(table: pd.DataFrame) -> bool:
+    """Whether a pair is accepted that was not known beforehand."""
+    is_known = table["decision"].notna() | (table["evidence_anchors"] > 0)
+    return bool((table["accepted"] & ~is_known).any())
+
+
+def _matched(table: pd.DataFrame) -> Verdict:
+    accepted = table["confidence"][table["accepted"]]
+    return Verdict(
+        "matched",
+        f"{len(accepted):,} matches, of about {table['confidence'].sum():,.0f} shared features; "
+        f"{(1 - accepted).sum():,.1f} of the matches are expected to be false.",
+    )
+
+
+def _none_sure_enough(table: pd.DataFrame, settings: MatchSettings) -> str:
+    return (
+        f"The studies share about {counted(round(table['confidence'].sum()), 'feature')}, but no "
+        f"pair reaches a confidence of {settings.min_confidence:g} at a false discovery rate of "
+        f"{settings.fdr:g}. candidates.csv ranks the possible pairs."
+    )
+
+
+def _plain_cause(a: Side, b: Side, settings: MatchSettings) -> str | None:
+    """Why the masses cannot correspond, where the tables themselves show it."""
+    mass_a, mass_b = (side.mass[np.isfinite(side.mass)] for side in (a, b))
+    if len(mass_a) == 0 or len(mass_b) == 0:
+        return None
+    mass_a = mass_a + (settings.mz_shift or 0)
+    inside = [np.mean((x >= y[0]) & (x <= y[-1])) for x, y in ((mass_a, mass_b), (mass_b, mass_a))]
+    if max(inside) < LEAST_COMMON_RANGE:
+        overlap = "hardly overlap" if max(inside) else "do not overlap"
+        return f"The m/z ranges of the studies {overlap}."
+    if settings.mz_shift or a.has_neutral_masses or b.has_neutral_masses:
+        return None
+    stated = [np.unique(side.polarity()) for side in (a, b)]
+    if any(len(signs) > 1 for signs in stated):
+        return None
+    sign_a, sign_b = (
+        int(signs[0]) or apparent_polarity(side) for signs, side in zip(stated, (a, b), strict=True)
+    )
+    if sign_a * sign_b >= 0:
+        return None
+    basis = "" if stated[0][0] * stated[1][0] else " by the adducts that elute together,"
+    return (
+        f"The studies have opposite polarities:{basis} {a.name} is in "
+        f"{_MODES[sign_a]} mode and {b.name} in {_MODES[sign_b]} mode, so they share no ion. To "
+        f"match [M+H]+ with [M-H]-, pass --mz-shift {2 * sign_b * PROTON:.6f}."
+    )
 
 
 def _describe(side: Side) -> str:
@@ -53,7 +118,7 @@ def _describe(side: Side) -> str:
     ):
         if np.isfinite(values).any():
             facts.append(wording.format(np.nanmin(values), np.nanmax(values)))
-    modes = [mode for sign, mode in ((1, "positive"), (-1, "negative")) if sign in side.polarity()]
+    modes = [mode for sign, mode in _MODES.items() if sign in side.polarity()]
     return (
         ", ".join([*facts, " and ".join(modes) + " mode" if modes else "polarity not stated"]) + "."
     )
@@ -84,24 +149,19 @@ def evidence_use(
     return {kind.name: use_of(kind) for kind in EVIDENCE}
 
 
-def warnings_of(
-    a: Side, b: Side, answer: Answer, table: pd.DataFrame, anchors: AnchorCount
+def fit_warnings(
+    a: Side, b: Side, coupling: Coupling, anchors: AnchorCount, n_matches: int
 ) -> tuple[str, ...]:
-    coupling, accepted, warnings = answer.coupling, table[table["accepted"]], []
-    if not coupling.converged and len(accepted):
+    warnings = []
+    if not coupling.converged and n_matches:
         warnings.append(f"The confidences were still moving after {coupling.iterations} rounds.")
     if anchors.given >= 5 and anchors.kept < 0.8 * anchors.given:
         warnings.append(
             f"The data bear out only {anchors.kept:,} of the {anchors.given:,} known pairs."
         )
-    if n_conflicts := accepted["ion_conflict"].count():
-        warnings.append(
-            f"Matches that seem to differ in adduct, charge or isotope: {n_conflicts:,}. "
-            "See the column ion_conflict."
-        )
-    if answer.parts[0].mz_window is None:
+    pairs = coupling.methods
+    if pairs[0].mz_window is None:
         return tuple(warnings)
-    pairs = [part.methods for part in answer.parts]
     for side, paired in ((a, [pair.a for pair in pairs]), (b, [pair.b for pair in pairs])):
         if without := int(np.isnan(side.mass).sum()):
             warnings.append(
@@ -113,3 +173,34 @@ def warnings_of(
                 f"features stay unmatched: {', '.join(left)}."
             )
     return tuple(warnings)
+
+
+def revised_warnings(
+    before: Sequence[str], table: pd.DataFrame, fits: Sequence[MethodFit]
+) -> tuple[str, ...]:
+    """The earlier warnings, with those about the accepted pairs brought up to date."""
+    warnings = [text for text in before if not text.startswith((_ION_CONFLICTS, _ONE_METHOD))]
+    if n_conflicts := table["ion_conflict"][table["accepted"]].count():
+        warnings.append(
+            f"{_ION_CONFLICTS}, charge or isotope: {n_conflicts:,}. See the column ion_conflict."
+        )
+    for fit in fits:
+        others = [other for other in fits if other is not fit and other.n_matches]
+        if others and (fault := _fault_of(fit, others)):
+            name = " / ".join(dict.fromkeys(filter(None, (fit.method_a, fit.method_b))))
+            warnings.append(f"{_ONE_METHOD}{name} {fault}. Check its m/z and RT in both studies.")
+    return tuple(warnings)
+
+
+def _fault_of(fit: MethodFit, others: Sequence[MethodFit]) -> str | None:
+    """What sets one LC method apart from the others, which did match."""
+    if fit.n_matches == 0:
+        return "matched nothing"
+    for what, unit, own, usual in (
+        ("m/z", "ppm", fit.mz_scatter_ppm, [other.mz_scatter_ppm for other in others]),
+        ("RT", "min", fit.rt_scatter, [other.rt_scatter for other in others]),
+    ):
+        known = [scatter for scatter in usual if scatter]
+        if own and known and own > SUSPECT_SCATTER * (median := np.median(known)):
+            return f"scatters by {own:.3g} {unit} in {what}, and the others by {median:.2g} {unit}"
+    return None

@@ -26,7 +26,7 @@ EVIDENCE = (
     EvidenceKind(
         name="mz",
         label="m/z",
-        in_methods="m/z error around a fitted calibration curve",
+        in_methods="m/z",
         if_used="The m/z errors of matches are smaller than the window.",
         if_ignored="Within the window, m/z does not tell matches from other pairs.",
         if_absent="The masses are whole numbers or too few, so they only set the candidates.",
@@ -35,7 +35,7 @@ EVIDENCE = (
     EvidenceKind(
         name="rt",
         label="retention time",
-        in_methods="retention time around a fitted monotone drift curve",
+        in_methods="retention time",
         if_used="Retention times follow one drift curve.",
         if_ignored="Retention times follow no drift curve, as with two column chemistries, and "
         "were ignored.",

@@ -99,6 +99,19 @@ class CorrelationSample:
     b: Numbers
 
 
+@dataclass(frozen=True)
+class Objective:
+    """The Gromov-Wasserstein distortion under a coupling.
+
+    It is the mean squared difference between the correlation of two features in one study and that
+    of their partners in the other, with each pair weighted by its confidence.
+    """
+
+    final: float
+    shuffled: float
+    """With the same features and weights, and the partners dealt out at random."""
+
+
 @dataclass(frozen=True, kw_only=True)
 class MethodFit:
     """One LC method of each study, and how their masses and times relate."""
@@ -140,6 +153,8 @@ class PairSummary:
     anchors: AnchorCount
     confidence_histogram: ConfidenceHistogram | None = None
     correlation_sample: CorrelationSample | None = None
+    objective: Objective | None = None
+    """None where a study has no correlations, or nothing is coupled."""
     iterations: int
     converged: bool
     mass_column: str | None = None

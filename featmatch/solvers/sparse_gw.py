@@ -68,6 +68,20 @@ class Moments:
         )
 
 
+def distortion(za: Profiles, zb: Profiles, pairs: Pairs, coupling: Floats) -> float:
+    """The Gromov-Wasserstein objective with the squared loss, for the coupling P scaled to sum 1.
+
+    The sum over i, j, k, l of (Ra[i, k] - Rb[j, l])^2 P[i, j] P[k, l] expands into the squared
+    norms of the three moments.
+    """
+    moments = Moments.of(za, zb, pairs, coupling / coupling.sum())
+    within_a, within_b, cross = (
+        np.square(matrix, dtype=float).sum()
+        for matrix in (moments.within_a, moments.within_b, moments.cross)
+    )
+    return float(within_a + within_b - 2 * cross)
+
+
 def gw_gradient(za: Profiles, zb: Profiles, cross: Profiles, pairs: Pairs) -> Profiles:
     """The listed entries of Ra P Rb, given Za' P Zb."""
     return pairs.dot(za @ cross, zb)

@@ -3,6 +3,10 @@ import numpy as np
 import pandas as pd
 import pytest
 
+from featmatch.matching import with_confidences
+from featmatch.model.pair import PairMatch
+from featmatch.model.settings import MatchSettings
+
 
 def test_confidences_are_borne_out(planted):
     confidence, right = [], []
@@ -122,3 +126,22 @@ def test_a_lone_isomer_far_off_the_drift_curve_is_no_match(planted, n_isomers):
     outcome = case.match()
     assert not outcome.found & set(moved)
     assert len(outcome.found) > 0.98 * (200 - n_isomers)
+
+
+def test_new_confidences_redo_the_ranking_and_the_findings(planted):
+    outcome = planted(isomers=0.6, rt_noise=0.5, n_samples=3).match()
+    pair, settings = PairMatch(outcome.candidates, outcome.summary), MatchSettings()
+    confidence = pair.candidates["confidence"].to_numpy()
+
+    same = with_confidences(pair, confidence, settings)
+    pd.testing.assert_frame_equal(same.candidates, pair.candidates)
+    assert same.findings == pair.findings
+
+    demoted = with_confidences(pair, np.append(0.01, confidence[1:]), settings)
+    assert demoted.candidates["confidence"].is_monotonic_decreasing
+    assert demoted.findings.n_matches == demoted.candidates["accepted"].sum()
+    assert pair.candidates["id_a"][0] not in set(demoted.candidates.query("accepted")["id_a"])
+
+    halved = with_confidences(pair, confidence / 2, settings)
+    assert (halved.findings.n_matches, halved.findings.verdict.code) == (0, "cannot_tell")
+    assert with_confidences(halved, confidence, settings).findings.verdict == pair.findings.verdict

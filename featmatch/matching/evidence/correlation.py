@@ -9,7 +9,7 @@ from featmatch.matching.evidence.likelihoods import (
     Context,
     Likelihoods,
     Term,
-    can_correlate,
+    has_varying_pairs,
     similarity_likelihoods,
 )
 from featmatch.matching.masses.window import NOMINAL_MASS
@@ -21,7 +21,8 @@ N_FOLDS = 5
 
 
 def terms(candidates: Candidates) -> list[Term]:
-    return [Correlation(candidates)] if can_correlate(candidates) else []
+    can_correlate = candidates.a.has_correlations and candidates.b.has_correlations
+    return [Correlation(candidates)] if can_correlate and has_varying_pairs(candidates) else []
 
 
 class Correlation(Term):

@@ -85,7 +85,6 @@ class Term:
 
 # Turn a similarity score, where higher is more alike, into likelihoods.
 
-FEWEST_SAMPLES, FEWEST_PAIRS = 5, 10
 RANDOM_PAIRS = 2000
 # The shapes are bells along the score, in standard deviations from the mean of the matches.
 LOWEST, HIGHEST, STEP = -14.0, 3.0, 0.025
@@ -108,10 +107,9 @@ SHAPES = _tabulate_shapes()
 PSEUDO_COUNTS = np.array([_pseudo_counts(*row) for row in priors.SIMILARITY_CLASSES])
 
 
-def can_correlate(candidates: Candidates) -> bool:
-    n_samples = min(side.study.n_obs for side in (candidates.a, candidates.b))
-    n_pairs = int(np.count_nonzero(candidates.usable & candidates.is_real))
-    return n_samples >= FEWEST_SAMPLES and n_pairs >= FEWEST_PAIRS
+def has_varying_pairs(candidates: Candidates) -> bool:
+    """Whether enough candidates vary across samples for a similarity to be learnt."""
+    return np.count_nonzero(candidates.usable & candidates.is_real) >= priors.FEWEST_PAIRS
 
 
 def with_random_pairs(pairs: Pairs) -> Pairs:

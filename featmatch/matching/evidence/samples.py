@@ -4,21 +4,21 @@ import numpy as np
 
 from featmatch.matching.candidates import Candidates
 from featmatch.matching.evidence.likelihoods import (
-    FEWEST_SAMPLES,
     Context,
     Likelihoods,
     Term,
-    can_correlate,
+    has_varying_pairs,
     similarity_likelihoods,
     with_random_pairs,
 )
+from featmatch.matching.priors import FEWEST_SAMPLES
 from featmatch.solvers.pairs import Floats
 
 MOST_SPECIMENS = 300
 
 
 def terms(candidates: Candidates) -> list[Term]:
-    return [SharedSamples(candidates)] if can_correlate(candidates) else []
+    return [SharedSamples(candidates)] if has_varying_pairs(candidates) else []
 
 
 class SharedSamples(Term):

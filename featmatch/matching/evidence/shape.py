@@ -17,7 +17,6 @@ from featmatch.solvers.pairs import Floats
 from featmatch.solvers.scores import standard_scores
 
 N_TRAITS, LEVEL, SPREAD = 5, 0, 1
-CELLS_PER_SLICE = 250_000
 
 
 class Shape(Term):
@@ -55,17 +54,11 @@ class Shape(Term):
 
 
 def _traits(side: Side) -> Floats:
-    profiles = np.asarray(side.study.X).T
-    sums = [
-        [np.vecdot(squares := part * part, part), np.vecdot(squares, squares)]
-        for part in np.array_split(profiles, profiles.size // CELLS_PER_SLICE + 1)
-    ]
-    skewness, kurtosis = np.hstack(sums)[:, side.order] / profiles.shape[1]
     traits = (
         side.column("level"),
         np.log(side.column("spread")),
         np.arcsin(np.sqrt(side.column("missing_fraction"))),
-        np.arcsinh(skewness),
-        np.log(kurtosis + 0.1),
+        np.arcsinh(side.column("skewness")),
+        np.log(side.column("kurtosis") + 0.1),
     )
     return np.array([standard_scores(values) for values in traits])

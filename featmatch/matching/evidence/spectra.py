@@ -6,13 +6,13 @@ from numpy.typing import NDArray
 from featmatch.chemistry.spectra import similarity
 from featmatch.matching.candidates import Candidates
 from featmatch.matching.evidence.likelihoods import (
-    FEWEST_PAIRS,
     Context,
     Likelihoods,
     Term,
     similarity_likelihoods,
     with_random_pairs,
 )
+from featmatch.matching.priors import FEWEST_PAIRS
 from featmatch.matching.side import Side
 from featmatch.solvers.pairs import Floats, Pairs
 

@@ -1,17 +1,20 @@
 """Match two studies with masses, method by method."""
 
+from dataclasses import replace
+
 import numpy as np
 from numpy.typing import NDArray
 
 from featmatch.matching.candidates import Candidates
 from featmatch.matching.evidence import anchors
-from featmatch.matching.evidence.likelihoods import FEWEST_SAMPLES, Context
+from featmatch.matching.evidence.likelihoods import Context
 from featmatch.matching.fused.chance import Belief, belief_in_overlap, offset_density
 from featmatch.matching.fused.model import Model
 from featmatch.matching.masses.search import MassDifferences
 from featmatch.matching.masses.window import Window
-from featmatch.matching.methods import Method, pair_methods
-from featmatch.matching.route import Answer, Coupling, KnownPairs, MethodAnswer
+from featmatch.matching.methods import MethodFeatures, pair_methods
+from featmatch.matching.priors import FEWEST_SAMPLES
+from featmatch.matching.route import NO_SPECIMENS, Coupling, KnownPairs, join_methods
 from featmatch.matching.shared_specimens import shared_specimens
 from featmatch.matching.side import Side
 from featmatch.model.evidence import EVIDENCE_KINDS
@@ -67,6 +70,10 @@ class MethodMatcher:
             is_unrelated=belief.masses_correspond < 0.5,
         )
 
+    @property
+    def has_drift(self) -> bool:
+        return self._model.drift is not None
+
     def moments(self, coupling: Coupling) -> Moments:
         """The coupling as the correlation term of another method needs it."""
         a, b = self._starts[0].a, self._starts[0].b
@@ -104,43 +111,40 @@ class MethodMatcher:
 
 
 class FusedRoute:
-    """The first answer knows only the user's pairs. `with_anchors` goes on from there."""
+    """The first coupling knows only the user's pairs. `with_anchors` goes on from there."""
 
     def __init__(
         self, a: Side, b: Side, known: KnownPairs, settings: MatchSettings, progress: Progress
     ) -> None:
         self._a, self._b, self._known = a, b, known
         self._settings, self._progress = settings, progress
-        self._matchers: dict[tuple[Method, Method], MethodMatcher] = {}
-        self._couplings: dict[tuple[Method, Method], Coupling] = {}
-        self._specimens = np.empty(0, np.intp), np.empty(0, np.intp)
+        self._matchers: dict[tuple[MethodFeatures, MethodFeatures], MethodMatcher] = {}
+        self._couplings: dict[tuple[MethodFeatures, MethodFeatures], Coupling] = {}
+        self._specimens = NO_SPECIMENS
         self._methods = pair_methods(a, b, settings.mz_shift, self._n_likely)
         for pair in self._methods:
             self._first_fit(pair.a, pair.b)
 
-        whole = self.answer().coupling
+        whole = self.coupling()
         self._specimens = shared_specimens(a, b, whole.pairs, whole.confidence)
         has_specimens = settings.allows("samples") and len(self._specimens[0]) >= FEWEST_SAMPLES
         if has_specimens or len(self._methods) > 1:
             self._fit_together()
 
-    def with_anchors(self, known: KnownPairs) -> Answer:
+    def with_anchors(self, known: KnownPairs) -> Coupling:
         self._known = known
         self._fit_together()
-        return self.answer()
+        return self.coupling()
 
-    def answer(self) -> Answer:
-        return Answer(
-            [
-                MethodAnswer(pair, self._couplings[key], str(self._matchers[key].window))
-                for pair in self._methods
-                for key in [(pair.a, pair.b)]
-            ],
-            (len(self._a), len(self._b)),
-            self._specimens,
-        )
+    def coupling(self) -> Coupling:
+        parts = []
+        for pair in self._methods:
+            matcher = self._matchers[pair.a, pair.b]
+            fitted = replace(pair, mz_window=str(matcher.window), has_drift=matcher.has_drift)
+            parts.append(replace(self._couplings[pair.a, pair.b], methods=(fitted,)))
+        return replace(join_methods(parts, (len(self._a), len(self._b))), specimens=self._specimens)
 
-    def _first_fit(self, x: Method, y: Method) -> Coupling:
+    def _first_fit(self, x: MethodFeatures, y: MethodFeatures) -> Coupling:
         if (x, y) not in self._couplings:
             known = self._known.within(x.positions, y.positions)
             sides = self._a.part(x.positions), self._b.part(y.positions)
@@ -148,16 +152,16 @@ class FusedRoute:
             self._couplings[x, y] = matcher.fit(known, Context(), self._progress)
         return self._couplings[x, y]
 
-    def _n_likely(self, x: Method, y: Method) -> float:
+    def _n_likely(self, x: MethodFeatures, y: MethodFeatures) -> float:
         """Other methods share compounds too, but on no drift curve, and so with less certainty."""
         coupling = self._first_fit(x, y)
-        weight = 1.0 if "rt" in coupling.evidence else 0.25
+        weight = 1.0 if self._matchers[x, y].has_drift else 0.25
         return weight * float(coupling.confidence[coupling.confidence > LIKELY].sum())
 
     def _fit_together(self) -> None:
         """Refit each method with the specimens, and with the correlations of the other methods."""
         keys = [(pair.a, pair.b) for pair in self._methods]
-        can_correlate = min(self._a.study.n_obs, self._b.study.n_obs) >= FEWEST_SAMPLES
+        can_correlate = self._a.has_correlations and self._b.has_correlations
         moments = {
             key: self._matchers[key].moments(self._couplings[key])
             for key in (keys if can_correlate and len(keys) > 1 else [])
