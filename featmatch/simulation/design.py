@@ -11,11 +11,12 @@ import numpy as np
 from featmatch.model.errors import InputError
 from featmatch.model.settings import require_choice
 
+MAX_STUDIES = 1000
 MAX_FEATURES = 1_000_000
 MAX_VALUES = 1_000_000_000
 
 _COUNTS = {
-    "n_studies": (1, len(string.ascii_lowercase)),
+    "n_studies": (1, MAX_STUDIES),
     "n_features": (1, MAX_FEATURES),
     "n_visits": (1, math.inf),
     "n_qc": (0, math.inf),
@@ -100,15 +101,20 @@ class Design:
             for rate in self.per_study("case_rate"):
                 _require_within("case_rate", rate, 0, 1, whole=False)
         injections = sum(self.per_study("n_samples")) + self.n_studies * (self.n_qc + self.n_blanks)
-        if injections * self.n_features > MAX_VALUES:
+        # The truth has a column for each study, and the less they overlap, the more rows.
+        n_ions = self.n_features / max(self.overlap, 1 / self.n_studies)
+        n_values = max(injections * self.n_features, round(n_ions * self.n_studies))
+        if n_values > MAX_VALUES:
             raise InputError(
-                f"These studies would hold {injections * self.n_features:,} values; the limit is "
-                f"{MAX_VALUES:,}. Ask for fewer features, samples or studies."
+                f"These studies would hold {n_values:,} values; the limit is {MAX_VALUES:,}. "
+                "Ask for fewer features, samples or studies."
             )
 
     @property
     def study_names(self) -> list[str]:
-        return list(string.ascii_lowercase[: self.n_studies])
+        """`a` to `z`, and then `s27`, `s28` and so on."""
+        letters = string.ascii_lowercase[: self.n_studies]
+        return [*letters, *(f"s{k}" for k in range(len(letters) + 1, self.n_studies + 1))]
 
     def per_study(self, option: str) -> list:
         """An option that may differ between studies, as one value for each."""

@@ -114,3 +114,10 @@ def test_subjects_keep_their_outcome_over_visits():
 def test_impossible_designs_are_refused(options, message):
     with pytest.raises(InputError, match=message):
         simulate(**options)
+
+
+def test_there_can_be_more_studies_than_letters():
+    simulation = simulate(n_studies=30, n_features=200, n_samples=2)
+    assert list(simulation.studies)[24:28] == ["y", "z", "s27", "s28"]
+    assert len(simulation.pairs("s29", "s30")) == pytest.approx(140, abs=3)
+    assert len(simulation.pairs("a", "s30")) == pytest.approx(140, abs=15)
