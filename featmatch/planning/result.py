@@ -14,8 +14,6 @@ from featmatch.export.output_folder import OutputFolder
 from featmatch.export.tables import write_csv
 from featmatch.model.errors import InputError
 
-# Recovery against sample size: the table, the answer in words, and the plot.
-
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 

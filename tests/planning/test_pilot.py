@@ -86,3 +86,20 @@ def test_the_command_on_a_pilot_without_mz(tmp_path):
 def test_pilots_that_cannot_answer_are_refused(design, options, message):
     with pytest.raises(InputError, match=message):
         plan(study(**design), **options)
+
+
+def test_a_plan_is_written_as_table_plot_and_text_and_replaces_files_only_when_forced(tmp_path):
+    counts = {"shared": 50, "right": [20, 30, 45, 50], "wrong": [5, 5, 0, 0]}
+    trials = {"evidence": "no m/z", "n_samples": [10, 10, 40, 40], "repeat": [1, 2, 1, 2]}
+    result = Plan(pd.DataFrame(trials | counts), ["A note."])
+    result.write(tmp_path)
+    table = pd.read_csv(tmp_path / "recovery.csv").drop(columns="evidence")
+    np.testing.assert_allclose(table, [[10, 0.5, 0.4, 0.6, 1 / 6], [40, 0.95, 0.9, 1, 0]])
+    assert (tmp_path / "recovery.png").read_bytes().startswith(b"\x89PNG")
+    text = (tmp_path / "recovery.txt").read_text()
+    assert "at least 90% recovered from 40 samples" in text and text.endswith("A note.\n")
+
+    with pytest.raises(InputError, match="--force"):
+        Plan(result.trials, []).write(tmp_path)
+    Plan(result.trials, []).write(tmp_path, force=True)
+    assert "A note." not in (tmp_path / "recovery.txt").read_text()
