@@ -13,6 +13,7 @@ from scipy.sparse import csr_array
 from featmatch.model.columns import as_number, as_text
 from featmatch.model.settings import Scale, Zeros
 from featmatch.preprocessing import log_values, real_samples
+from featmatch.preprocessing.dilution import row_medians
 
 Floats = NDArray[np.float64]
 Flags = NDArray[np.bool_]
@@ -215,14 +216,6 @@ def solve(information: Floats, score: Floats) -> tuple[Floats, Places]:
     known = strength > 1e-9
     along = np.einsum("fij,fi->fj", axes, score) * known / np.where(known, strength, 1)
     return np.einsum("fij,fj->fi", axes, along), known.sum(axis=1)
-
-
-def row_medians(values: Floats) -> Floats:
-    """Each row's median over its numbers. Unlike `numpy.nanmedian`, it is quick and silent."""
-    ordered = np.sort(values, axis=1)
-    count = np.count_nonzero(~np.isnan(ordered), axis=1)
-    middle = np.column_stack([(count - 1) // 2, count // 2])
-    return np.take_along_axis(ordered, middle, axis=1).mean(axis=1)
 
 
 # The QC injections that can be trusted as repeats of one pooled sample.

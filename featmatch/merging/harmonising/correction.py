@@ -10,12 +10,12 @@ from featmatch.merging.harmonising.acquisition import (
     Floats,
     Places,
     fit_groups,
-    row_medians,
     sound_qcs,
 )
 from featmatch.merging.harmonising.batches import QcBatches, SampleBatches, plan_batches
 from featmatch.merging.harmonising.drift import Drift, learn_drift
 from featmatch.merging.harmonising.record import Corrections, StepRecord
+from featmatch.preprocessing.dilution import log_dilution
 
 # Each sample's dilution: the factor that all its features have in common.
 
@@ -42,8 +42,9 @@ def learn_dilution(
         return _skipped("the values are standardised already")
     if logs.shape[1] < _FEWEST_FEATURES or run.real.sum() < 3:
         return _skipped("there are too few samples or well-detected features")
-    ratios = logs - np.nanmean(logs[run.real], axis=0)
-    dilution = np.nan_to_num(row_medians(ratios))
+    mean_sample = np.nanmean(logs[run.real], axis=0)
+    ratios = logs - mean_sample
+    dilution = log_dilution(logs, mean_sample)
     spread = np.sqrt(np.nanmean((ratios - dilution[:, None])[run.real] ** 2, axis=0))
     # No handful of features may decide alone.
     spread = np.maximum(spread, max(np.quantile(spread, 0.25), 1e-9))
@@ -94,7 +95,7 @@ class Corrector:
     ) -> None:
         self._run = run
         self._drift: Drift | None = None
-        self._dilution: Floats | None = None
+        self.dilution: Floats | None = None
         self._batches: QcBatches | SampleBatches | None = None
         self._records: list[StepRecord] = []
         self._levelled = np.zeros(len(run.columns), dtype=bool)
@@ -104,7 +105,7 @@ class Corrector:
             self._records.append(record)
         if "dilution" in steps and run.study.remove_dilution:
             probe = self._corrected(run.probe_logs.copy(), run.probe)
-            self._dilution, record = learn_dilution(run, probe, design)
+            self.dilution, record = learn_dilution(run, probe, design)
             self._records.append(record)
         if "batch" in steps:
             self._batches, record = plan_batches(run, self.qcs, protect, design)
@@ -138,8 +139,8 @@ class Corrector:
         """Correct these features' logs in place."""
         if self._drift is not None:
             logs -= self._drift.offsets(features)
-        if self._dilution is not None:
-            logs -= self._dilution[:, None]
+        if self.dilution is not None:
+            logs -= self.dilution[:, None]
         if self._batches is not None:
             offsets = self._batches.offsets(logs)
             self._levelled[features] = offsets.any(axis=0)
