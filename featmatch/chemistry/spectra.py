@@ -24,6 +24,11 @@ COMPARED_FRAGMENTS = 20
 _PRECURSOR_MARGIN = 1.5
 """Da. Every candidate pair shares its precursor, so that peak would only repeat the m/z."""
 
+_LIGHTEST_CHAIN_FRAGMENT = 190.0
+"""Da. Lighter fragments are of a lipid's head group, such as 184 of every phosphocholine."""
+_SAME_SPECTRUM, _SAME_CHAINS = 0.5, 0.7
+"""The least cosine of all fragments, and that of the fragments which can hold a chain."""
+
 # A fragment's key is feature * _KEYS_PER_FEATURE + its m/z in steps of 0.1 mDa. One sorted array of
 # keys then serves to look up any m/z in any spectrum.
 _STEPS_PER_DA = 10_000
@@ -154,6 +159,23 @@ def similarity(a: Spectra, b: Spectra, rows: ArrayLike, columns: ArrayLike) -> F
         found = sum(heights[at] * (keys[at] <= wanted + reach) for at in (first, first + 1))
         scores[pairs] = np.add.reduceat(asked.intensity * found, asked.starts[:-1])
     return np.minimum(scores, 1)
+
+
+def show_same_chains(a: Spectra, b: Spectra) -> NDArray[np.bool_]:
+    """Whether the lipids a[k] and b[k] break into the same acyl chains, for every k.
+
+    A head group can fill both spectra and make any two isomers alike, so the heavier fragments
+    must also agree among themselves.
+    """
+    each = np.arange(len(a))
+    heavy_a, heavy_b = (
+        Spectra.from_peaks(
+            x.owners, x.mz, x.intensity * (x.mz > _LIGHTEST_CHAIN_FRAGMENT), x.precursor
+        )
+        for x in (a, b)
+    )
+    is_alike = similarity(a, b, each, each) >= _SAME_SPECTRUM
+    return is_alike & (similarity(heavy_a, heavy_b, each, each) >= _SAME_CHAINS)
 
 
 def spectra_of(study: AnnData) -> Spectra | None:

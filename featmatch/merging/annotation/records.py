@@ -1,4 +1,4 @@
-"""An annotation record: what one study says that one feature is."""
+"""Annotation records, which say what a feature is: their columns, checks, and place in a study."""
 
 import re
 from collections.abc import Sequence
@@ -9,13 +9,25 @@ import pandas as pd
 from anndata import AnnData
 from numpy.typing import ArrayLike, NDArray
 
+from featmatch.chemistry.adducts import (
+    COMMON_ADDUCTS,
+    Adduct,
+    formula_charge,
+    formula_mass,
+    ion_mz,
+    parse_adducts,
+)
 from featmatch.chemistry.names import names_agree
 from featmatch.merging.families import FAMILY_COLUMNS
 from featmatch.model.columns import as_flag, as_number, as_text, joined_by_row
 from featmatch.model.consensus import Consensus
+from featmatch.model.summary import matching_columns
 
 FIELDS = ("name", "adduct", "formula", "inchikey", "database_id", "identification_level")
-ORIGIN = ("name_source", "name_source_id", "name_confidence", "source_identification_level")
+ORIGIN = (
+    *("name_source", "name_source_id", "name_in_source"),
+    *("name_confidence", "source_identification_level"),
+)
 CHECKS = ("mass_check", "mass_error_ppm")
 ANNOTATION_COLUMNS = (
     *(*FIELDS, *ORIGIN, *CHECKS),
@@ -25,6 +37,17 @@ PUTATIVE = "putative"
 _SKELETON = 14
 """Letters in the first block of an InChIKey, which some files give alone."""
 _LEVEL = re.compile(r"\D*([0-5])(?!\d)")
+OK, MISMATCH, UNUSUAL = "ok", "mismatch", "no common adduct"
+TOLERANCE_PPM, TOLERANCE_DA = 20.0, 0.002
+_USUAL_IONS = (
+    *COMMON_ADDUCTS["positive"],
+    *COMMON_ADDUCTS["negative"],
+    *("[M]+", "[M+2H]2+", "[2M+H]+", "[M-2H]2-", "[2M-H]-"),
+)
+_LEADING = [
+    *("mz", "rt", "name", "name_transferred", "name_source", "name_source_id"),
+    *("name_confidence", "name_conflict"),
+]
 
 
 def annotation_table(var: pd.DataFrame, carry: Sequence[str] = ()) -> pd.DataFrame:
@@ -102,12 +125,53 @@ def described(records: pd.DataFrame, origins: Sequence[str] | pd.Series) -> list
     ]
 
 
-# Add a table of annotations to a study, and write received annotations back into one.
+def measurement_slack(features: pd.DataFrame) -> pd.Series:
+    """Da to add to the tolerance, for coarse rounding and for scatter among matched features."""
+    mass = features["mz"].fillna(features["neutral_mass"])
+    by_row = (mass - features["shift"]).groupby(features["row"])
+    scatter = (by_row.max() - by_row.min())[by_row.count() > 1]
+    slack = pd.Series(scatter.quantile(0.95) if len(scatter) else 0.0, index=features.index)
+    for _, masses in mass.dropna().groupby(features["study"]):
+        steps = [10.0**-places for places in range(3) if (masses.round(places) == masses).all()]
+        if steps and len(masses) >= 10:
+            slack[masses.index] += steps[0] / 2
+    return slack
 
-_LEADING = [
-    *("mz", "rt", "name", "name_transferred", "name_source", "name_source_id"),
-    *("name_confidence", "name_conflict"),
-]
+
+def check_masses(records: pd.DataFrame, features: pd.DataFrame) -> pd.DataFrame:
+    """`mass_check` and `mass_error_ppm` for each record on the feature in the same row.
+
+    error = 10^6 (measured / expected - 1), for the nearest mass that the record allows.
+    """
+    has_formula = records["formula"].notna()
+    if not has_formula.any():
+        return pd.DataFrame(np.nan, records.index, list(CHECKS)).astype({"mass_check": object})
+    mz, neutral_mass, slack = (
+        features.loc[has_formula, column].to_numpy() for column in ("mz", "neutral_mass", "slack")
+    )
+    claims = records.loc[has_formula, ["formula", "adduct"]].astype(object).assign(is_ion=mz > 0)
+    measured = np.where(mz > 0, mz, neutral_mass)
+    nearest, failure = np.full(len(mz), np.nan), np.full(len(mz), np.nan, dtype=object)
+    for claim, at in claims.groupby(list(claims), dropna=False, sort=False).indices.items():
+        expected, failure[at] = _expected(*claim)
+        nearest[at] = expected[np.abs(measured[at, None] - expected).argmin(axis=1)]
+    nearest[~(nearest > 0)] = np.nan
+    fits = np.abs(measured - nearest) <= TOLERANCE_PPM * 1e-6 * nearest + TOLERANCE_DA + slack
+    error = pd.Series(1e6 * (measured / nearest - 1), index=claims.index).round(1)
+    verdict = pd.Series(np.where(fits, OK, failure), index=claims.index, dtype=object)
+    checks = pd.DataFrame({"mass_check": verdict.where(error.notna()), "mass_error_ppm": error})
+    return checks.reindex(records.index)
+
+
+def _expected(formula: str, adduct: object, is_ion: bool) -> tuple[np.ndarray, str]:
+    """The masses that would fit, and the verdict if none does."""
+    mass = formula_mass(formula)
+    stated = [ion.mz(mass) for ion in parse_adducts(adduct) if not np.isnan(ion.gained)]
+    usual = [ion_mz(mass, ion) for ion in _USUAL_IONS]
+    expected = stated or usual if is_ion else [mass]
+    if charge := formula_charge(formula):  # An ion already, whatever adduct the software assumed.
+        expected.append(Adduct(1, (), charge).mz(mass))
+    return np.array(expected), UNUSUAL if is_ion and not stated else MISMATCH
 
 
 def with_annotations(study: AnnData, name: str, annotations: pd.DataFrame) -> AnnData:
@@ -146,7 +210,9 @@ def annotated_input(study: AnnData, name: str, consensus: Consensus) -> AnnData:
     received = received.drop(columns=["study", "consensus_id"])
 
     own = annotation_table(study.var)
-    var = study.var.drop(columns=["consensus_id", *FAMILY_COLUMNS], errors="ignore")
+    var = study.var.drop(
+        columns=["consensus_id", *FAMILY_COLUMNS, *matching_columns(study)], errors="ignore"
+    )
     var = var.rename(columns={"id": "id_original"}).assign(**own[_LEADING[2:]])
     var = _filled(var, received.dropna(axis=1, how="all"))
     var["name_transferred"] |= var.index.isin(received.index[is_identified(received)])

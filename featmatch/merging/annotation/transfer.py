@@ -7,34 +7,330 @@ import numpy as np
 import pandas as pd
 from anndata import AnnData
 
-from featmatch.chemistry.adducts import (
-    COMMON_ADDUCTS,
-    Adduct,
-    adduct_key,
-    formula_charge,
-    formula_mass,
-    ion_mz,
-    parse_adducts,
-)
-from featmatch.chemistry.names import name_key, name_stem
+from featmatch.chemistry.adducts import adduct_key, formula_mass
+from featmatch.chemistry.names import name_key, name_stem, without_chains, without_numbering
+from featmatch.chemistry.spectra import Spectra, show_same_chains, spectra_of, stack_spectra
 from featmatch.merging.annotation.records import (
     CHECKS,
     FIELDS,
+    MISMATCH,
+    OK,
     ORIGIN,
     PUTATIVE,
     Identities,
     annotation_table,
+    check_masses,
     described,
     is_identified,
     level_numbers,
+    measurement_slack,
 )
 from featmatch.model.columns import joined_by_row, plain
+from featmatch.model.consensus import has_only_borrowed_name
 from featmatch.model.errors import InputError
+from featmatch.model.settings import MatchSettings
 
-# Where the records of one consensus feature disagree.
+# A record that states no level ranks after the confident ones and before the tentative ones.
+_UNSTATED_LEVEL = 2.5
+_PLACE = ["consensus_id", "study", "id"]
 
 
-def compare_claims(records: pd.DataFrame, best: pd.DataFrame, flagged: pd.Series) -> pd.DataFrame:
+@dataclass(frozen=True)
+class Annotations:
+    consensus: pd.DataFrame
+    """The annotation columns of the consensus table."""
+    transfers: pd.DataFrame
+    """A row for each feature that received a record."""
+    conflicts: pd.DataFrame
+    """Every record of each consensus feature on which the studies disagree."""
+
+
+def transfer_annotations(
+    studies: Mapping[str, AnnData],
+    members: pd.DataFrame,
+    matches: pd.DataFrame,
+    *,
+    carry: Sequence[str],
+    shifts: Mapping[str, float],
+    min_confidence: float = MatchSettings.min_confidence,
+    chosen: Collection[tuple[str, str]] = (),
+    guides: Mapping[str, AnnData] | None = None,
+    guide_matches: pd.DataFrame | None = None,
+    merged_inputs: Collection[str] = (),
+) -> Annotations:
+    """Annotate the consensus.
+
+    Parameters
+    ----------
+    members, matches
+        Every feature of `studies`, and the accepted pairs among them.
+    min_confidence
+        No feature receives a record with less confidence than this.
+    chosen
+        The study and id of each feature whose record the user picked for its consensus feature.
+    guides, guide_matches
+        Studies that give records and receive none, and their accepted pairs with `studies`:
+        `study`, `id`, `guide`, `guide_id` and `confidence`.
+    """
+    sources = {**studies, **(guides or {})}
+    listed, links = _members_and_links(members, matches, guide_matches)
+    features = _features(sources, listed, carry, shifts)
+    features["chosen"] = pd.MultiIndex.from_frame(listed[["study", "id"]]).isin(list(chosen))
+    records = _ranked_records(features, carry, min_confidence)
+    best = records.drop_duplicates("row").set_index("row")
+    claims = _compare_claims(records, best, flagged=features["row"][features["name_conflict"]])
+    features, conflicts = features[~features["is_guide"]], claims[claims["conflicted"]]
+
+    # A feature with no identification of its own takes the row's record, or one that agrees.
+    has_source = features["row"].isin(best.index) & ~features.index.isin(best["feature"])
+    others = features[has_source]
+    agreeing = records.drop(claims.index[claims["contradicts"]])
+    offers = _offers(others[~is_identified(others)], agreeing, links)
+    offers = offers[offers["confidence"] >= min_confidence].drop_duplicates("taker")
+    transfers = _transfers(offers.sort_values("taker"), records, features, sources, carry)
+
+    # The row's name stands for every member's samples, so each must bear out its chains.
+    measured = others[~is_identified(others) | others["has_samples"]]
+    has_chains = _chains_hold(best.loc[measured["row"]], measured, sources)
+    best = _without_chains(best, best.index.isin(measured["row"][~has_chains]))
+    contradicting = claims["row"][claims["contradicts"] & ~claims["is_guide"]]
+    borrowed = pd.concat([others["row"][~is_identified(others)], contradicting])
+
+    size = members["row"].max() + 1
+    consensus = _consensus(best, transfers, borrowed, carry, size)
+    consensus["adduct"] = consensus["adduct"].where(pd.notna, _own_adducts(features, size))
+    consensus["name_conflict"] = consensus.index.isin(conflicts["row"][~conflicts["settled"]])
+    consensus["name_alternatives"] = _alternatives(claims, features, size)
+    conflicts = conflicts.rename(columns={"support": "confidence"})[
+        [*_PLACE, *FIELDS, "name_alternatives", "mz", "rt", "confidence", "settled", "chosen"]
+    ]
+    return Annotations(
+        plain(consensus),
+        plain(transfers[[*_PLACE, *FIELDS, *carry, *ORIGIN, *CHECKS]].reset_index(drop=True)),
+        plain(conflicts.reset_index(drop=True)),
+    )
+
+
+def _members_and_links(
+    members: pd.DataFrame, matches: pd.DataFrame, guide_matches: pd.DataFrame | None
+) -> tuple[pd.DataFrame, pd.DataFrame]:
+    """The members and then the guides' features, and the accepted pairs within their rows.
+
+    A guide's feature is listed in the row of each feature that it matches, with its best match as
+    its `support`. A pair is listed in both directions, by position: `giver`, `taker`, `confidence`.
+    """
+    listed = members[[*_PLACE, "row", "support"]].assign(is_guide=False).reset_index(drop=True)
+    find = pd.MultiIndex.from_frame(listed[["study", "id"]]).get_indexer
+    one, other = (
+        find(pd.MultiIndex.from_frame(matches[[f"study_{side}", f"id_{side}"]])) for side in "ab"
+    )
+    confidence = matches["confidence"].to_numpy(dtype=float)
+    links = [(one, other, confidence), (other, one, confidence)]
+    if guide_matches is not None and len(guide_matches):
+        takers = find(pd.MultiIndex.from_frame(guide_matches[["study", "id"]]))
+        confidence = guide_matches["confidence"].to_numpy(dtype=float)
+        offered = listed.iloc[takers].assign(
+            study=guide_matches["guide"].to_numpy(),
+            id=guide_matches["guide_id"].to_numpy(),
+            support=confidence,
+            is_guide=True,
+        )
+        by_feature = offered.groupby([*_PLACE, "row"], as_index=False)
+        links.append((len(listed) + by_feature.ngroup().to_numpy(), takers, confidence))
+        listed = pd.concat([listed, by_feature.max()], ignore_index=True)
+    giver, taker, confidence = map(np.concatenate, zip(*links, strict=True))
+    rows = listed["row"].to_numpy()
+    table = pd.DataFrame({"giver": giver, "taker": taker, "confidence": confidence})
+    return listed, table[rows[giver] == rows[taker]]
+
+
+def _features(
+    sources: Mapping[str, AnnData],
+    listed: pd.DataFrame,
+    carry: Sequence[str],
+    shifts: Mapping[str, float],
+) -> pd.DataFrame:
+    """The listed features with their own annotations, masses and times."""
+    parts = []
+    for name, own in listed.groupby("study"):
+        study = sources[str(name)]
+        table = annotation_table(study.var, carry)
+        numbers = study.var.reindex(columns=["mz", "rt", "neutral_mass"]).astype(float)
+        table = table.assign(
+            **numbers,
+            name=without_numbering(table["name"]),
+            name_in_source=table["name_in_source"].where(pd.notna, table["name"].to_numpy()),
+            is_second_hand=has_only_borrowed_name(study),
+            has_samples=study.n_obs > 0,
+            shift=shifts.get(str(name), 0.0),
+            position=range(study.n_vars),
+        )
+        parts.append(table.iloc[study.var_names.get_indexer(own["id"])].set_axis(own.index))
+    features = listed.join(pd.concat(parts)).assign(feature=listed.index)
+    return features.assign(slack=measurement_slack(features))
+
+
+def _ranked_records(
+    features: pd.DataFrame, carry: Sequence[str], min_confidence: float
+) -> pd.DataFrame:
+    """The features that have something to give, with their origin; best first in each row.
+
+    `own_confidence` is the confidence that a record belongs to the feature that bears it.
+    """
+    content = ["name", "formula", "inchikey", "database_id", *carry]
+    records = features[features[content].notna().any(axis=1)].copy()
+    has_origin = records["name_source"].notna()
+    records["name_source"] = records["name_source"].where(has_origin, records["study"])
+    records["name_source_id"] = records["name_source_id"].where(has_origin, records["id"])
+    records["name_confidence"] = records["name_confidence"].fillna(1.0)
+    # A merged study still holds the source of its own names, however many batches were added.
+    records["own_confidence"] = records["name_confidence"].where(records["is_second_hand"], 1.0)
+    level = records["source_identification_level"].where(
+        records["name_transferred"], records["identification_level"]
+    )
+    records["source_identification_level"] = level
+    is_too_weak = records["own_confidence"] * records["support"] < min_confidence
+    records = records[~(records["is_guide"] & is_too_weak)]
+    has_rival = records["row"].duplicated(keep=False)
+    name = records["name"].where(has_rival).map(name_stem).astype(object)
+    # Records are sorted by these columns in turn, and the lower value is the better.
+    merit = pd.DataFrame(
+        {
+            "row": records["row"],
+            "unidentified": ~is_identified(records),
+            "not_chosen": ~records["chosen"],
+            "unnamed": records["name"].isna(),
+            "from_guide": records["is_guide"],
+            "second_hand": records["is_second_hand"],
+            "wrong_mass": check_masses(records, records)["mass_check"] == MISMATCH,
+            "level": level_numbers(records["source_identification_level"]).fillna(_UNSTATED_LEVEL),
+            "votes": -records.groupby([records["row"], name])["id"].transform("size"),
+            "gaps": records[[*FIELDS, *carry]].isna().sum(axis=1),
+            "support": -records["support"].round(3),
+            "feature": records["feature"],
+        }
+    )
+    return records.loc[merit.sort_values(list(merit)).index]
+
+
+def _offers(takers: pd.DataFrame, records: pd.DataFrame, links: pd.DataFrame) -> pd.DataFrame:
+    """The records that could reach each taker, best first: `giver`, `taker` and `confidence`.
+
+    A record comes through a match, at that match's confidence. The best of a row also reaches the
+    members that were not matched with it, at the product of the two features' supports.
+    """
+    direct = links[links["giver"].isin(records.index) & links["taker"].isin(takers.index)]
+    best = records.drop_duplicates("row").set_index("row").loc[takers["row"]]
+    through_others = pd.DataFrame(
+        {
+            "giver": best["feature"].to_numpy(),
+            "taker": takers.index,
+            "confidence": best["support"].to_numpy() * takers["support"].to_numpy(),
+        }
+    )
+    offers = pd.concat([direct, through_others]).drop_duplicates(["giver", "taker"])
+    rank = records.index.get_indexer(offers["giver"])
+    offers["confidence"] *= records["own_confidence"].to_numpy()[rank]
+    return offers.iloc[np.argsort(rank, kind="stable")]
+
+
+def _transfers(
+    offers: pd.DataFrame,
+    records: pd.DataFrame,
+    features: pd.DataFrame,
+    sources: Mapping[str, AnnData],
+    carry: Sequence[str],
+) -> pd.DataFrame:
+    """Each taker with its giver's record, as far as that holds for the taker."""
+    takers = features.loc[offers["taker"]]
+    given = records.loc[offers["giver"]].set_axis(takers.index)
+    given = _without_chains(given, ~_chains_hold(given, takers, sources))
+    # Across a shift the two features are different ions, so the adduct does not carry over.
+    given["adduct"] = given["adduct"].where(given["shift"] == takers["shift"], np.nan)
+    ions = given.assign(adduct=given["adduct"].combine_first(takers["adduct"]))
+    table = given[[*FIELDS, *carry, *ORIGIN]].assign(
+        name_confidence=offers["confidence"].to_numpy(), identification_level=PUTATIVE
+    )
+    return takers[[*_PLACE, "row"]].join([table, check_masses(ions, takers)])
+
+
+def _chains_hold(
+    records: pd.DataFrame, features: pd.DataFrame, sources: Mapping[str, AnnData]
+) -> np.ndarray:
+    """Whether each record's acyl chains, if it names any, hold for the feature at its position.
+
+    Isomers of a lipid share their mass and elute together, so a match supports only the sum
+    composition. The chains need the feature's own name, both spectra, or the user's decision.
+    """
+    is_same = ~Identities.of(records).disagree(Identities.of(features))
+    holds = ~_names_chains(records) | records["chosen"].to_numpy()
+    holds |= _names_chains(features) & is_same
+    is_open = ~holds & is_same
+    a, b = (_spectra(table[is_open], sources) for table in (records, features))
+    if a is not None and b is not None:
+        holds[is_open] = show_same_chains(a, b)
+    return holds
+
+
+def _names_chains(records: pd.DataFrame) -> np.ndarray:
+    names = records["name"].dropna().unique()
+    return records["name"].isin([x for x in names if without_chains(x) != x]).to_numpy()
+
+
+def _spectra(features: pd.DataFrame, sources: Mapping[str, AnnData]) -> Spectra | None:
+    """The spectra of these features, in their order. None if their studies have none."""
+    groups = features.groupby("study").indices
+    positions = features["position"].to_numpy()
+    whole = {name: spectra_of(sources[str(name)]) for name in groups}
+    parts = [own and own.take(positions[groups[name]]) for name, own in whole.items()]
+    stacked = stack_spectra(parts, [len(rows) for rows in groups.values()])
+    return stacked and stacked.take(np.argsort(np.concatenate(list(groups.values()))))
+
+
+def _without_chains(records: pd.DataFrame, where: np.ndarray) -> pd.DataFrame:
+    """The records, cut to the sum composition where asked. Keys and ids name one isomer too."""
+    records = records.astype(dict.fromkeys(["name", "inchikey", "database_id"], object))
+    records.loc[where, "name"] = records["name"][where].map(without_chains).to_numpy(dtype=object)
+    records.loc[where, ["inchikey", "database_id"]] = np.nan
+    return records
+
+
+def _consensus(
+    best: pd.DataFrame,
+    transfers: pd.DataFrame,
+    borrowed: pd.Series,
+    carry: Sequence[str],
+    size: int,
+) -> pd.DataFrame:
+    """Each row's best record, with the lowest confidence and worst mass check of its transfers.
+
+    `borrowed` has the rows with a member that does not bear the record's name by itself.
+    """
+    table = best[[*FIELDS, *carry, *ORIGIN]].astype({"adduct": object}).reindex(range(size))
+    weakest = transfers.groupby("row")["name_confidence"].min().reindex(table.index)
+    table["name_confidence"] = np.fmin(table["name_confidence"], weakest)
+    marked = [borrowed, best.index[best["name_transferred"]]]
+    transferred = table.index.isin(np.concatenate(marked)) & is_identified(table)
+    table["identification_level"] = table["identification_level"].astype(object)
+    table.loc[transferred, "identification_level"] = PUTATIVE
+
+    checks = pd.concat([transfers.set_index("row")[list(CHECKS)], best[list(CHECKS)]])
+    checks = checks.dropna(subset="mass_check")
+    severity = np.lexsort((checks["mass_error_ppm"].abs(), checks["mass_check"] != OK))
+    worst = checks.iloc[severity[::-1]]
+    return table.assign(name_transferred=transferred).join(worst[~worst.index.duplicated()])
+
+
+def _own_adducts(features: pd.DataFrame, size: int) -> pd.Series:
+    """For each row, the adduct that most members state. It belongs to the ion, named or not."""
+    own = features.dropna(subset="adduct")
+    keys = own["adduct"].map({text: adduct_key(text) for text in own["adduct"].unique()})
+    votes = own.groupby([own["row"], keys])["id"].transform("size")
+    ranked = own.iloc[np.lexsort((-votes, own["shift"] != 0))].drop_duplicates("row")
+    return ranked.set_index("row")["adduct"].reindex(range(size))
+
+
+def _compare_claims(records: pd.DataFrame, best: pd.DataFrame, flagged: pd.Series) -> pd.DataFrame:
     """The records that say what their feature is, each compared with the best of its row.
 
     The result has these further columns:
@@ -68,7 +364,7 @@ def compare_claims(records: pd.DataFrame, best: pd.DataFrame, flagged: pd.Series
     return claims[is_identified(records) | other_formula | is_best]
 
 
-def alternatives(claims: pd.DataFrame, features: pd.DataFrame, size: int) -> pd.Series:
+def _alternatives(claims: pd.DataFrame, features: pd.DataFrame, size: int) -> pd.Series:
     """Each row's other names, with those that its members had on record before."""
     others, earlier = claims[claims["is_alternative"]], features.dropna(subset="name_alternatives")
     texts = [*described(others, others["name_source"]), *earlier["name_alternatives"]]
@@ -94,240 +390,3 @@ def _refuse_rival_choices(chosen: pd.DataFrame) -> None:
             f"--decisions picks the names of both {features}, which are one consensus feature and "
             f"disagree. Keep one of these rows, or reject the pair."
         )
-
-
-# Whether a record's formula and adduct give the mass of the feature that bears it.
-
-OK, MISMATCH, UNUSUAL = "ok", "mismatch", "no common adduct"
-TOLERANCE_PPM, TOLERANCE_DA = 20.0, 0.002
-_USUAL_IONS = (
-    *COMMON_ADDUCTS["positive"],
-    *COMMON_ADDUCTS["negative"],
-    *("[M]+", "[M+2H]2+", "[2M+H]+", "[M-2H]2-", "[2M-H]-"),
-)
-
-
-def measurement_slack(features: pd.DataFrame) -> pd.Series:
-    """Da to add to the tolerance, for coarse rounding and for scatter among matched features."""
-    mass = features["mz"].fillna(features["neutral_mass"])
-    by_row = (mass - features["shift"]).groupby(features["row"])
-    scatter = (by_row.max() - by_row.min())[by_row.count() > 1]
-    slack = pd.Series(scatter.quantile(0.95) if len(scatter) else 0.0, index=features.index)
-    for _, masses in mass.dropna().groupby(features["study"]):
-        steps = [10.0**-places for places in range(3) if (masses.round(places) == masses).all()]
-        if steps and len(masses) >= 10:
-            slack[masses.index] += steps[0] / 2
-    return slack
-
-
-def check_masses(records: pd.DataFrame, features: pd.DataFrame) -> pd.DataFrame:
-    """`mass_check` and `mass_error_ppm` for each record on the feature in the same row.
-
-    error = 10^6 (measured / expected - 1), for the nearest mass that the record allows.
-    """
-    has_formula = records["formula"].notna()
-    if not has_formula.any():
-        return pd.DataFrame(np.nan, records.index, list(CHECKS)).astype({"mass_check": object})
-    mz, neutral_mass, slack = (
-        features.loc[has_formula, column].to_numpy() for column in ("mz", "neutral_mass", "slack")
-    )
-    claims = records.loc[has_formula, ["formula", "adduct"]].astype(object).assign(is_ion=mz > 0)
-    measured = np.where(mz > 0, mz, neutral_mass)
-    nearest, failure = np.full(len(mz), np.nan), np.full(len(mz), np.nan, dtype=object)
-    for claim, at in claims.groupby(list(claims), dropna=False, sort=False).indices.items():
-        expected, failure[at] = _expected(*claim)
-        nearest[at] = expected[np.abs(measured[at, None] - expected).argmin(axis=1)]
-    nearest[~(nearest > 0)] = np.nan
-    fits = np.abs(measured - nearest) <= TOLERANCE_PPM * 1e-6 * nearest + TOLERANCE_DA + slack
-    error = pd.Series(1e6 * (measured / nearest - 1), index=claims.index).round(1)
-    verdict = pd.Series(np.where(fits, OK, failure), index=claims.index, dtype=object)
-    checks = pd.DataFrame({"mass_check": verdict.where(error.notna()), "mass_error_ppm": error})
-    return checks.reindex(records.index)
-
-
-def _expected(formula: str, adduct: object, is_ion: bool) -> tuple[np.ndarray, str]:
-    """The masses that would fit, and the verdict if none does."""
-    mass = formula_mass(formula)
-    stated = [ion.mz(mass) for ion in parse_adducts(adduct) if not np.isnan(ion.gained)]
-    usual = [ion_mz(mass, ion) for ion in _USUAL_IONS]
-    expected = stated or usual if is_ion else [mass]
-    if charge := formula_charge(formula):  # An ion already, whatever adduct the software assumed.
-        expected.append(Adduct(1, (), charge).mz(mass))
-    return np.array(expected), UNUSUAL if is_ion and not stated else MISMATCH
-
-
-# Choose one record for each consensus feature, hand it on, and keep the disagreements.
-
-# A record that states no level ranks after the confident ones and before the tentative ones.
-_UNSTATED_LEVEL = 2.5
-
-
-@dataclass(frozen=True)
-class Annotations:
-    consensus: pd.DataFrame
-    """The annotation columns of the consensus table."""
-    transfers: pd.DataFrame
-    """A row for each feature that received a record."""
-    conflicts: pd.DataFrame
-    """Every record of each consensus feature on which the studies disagree."""
-
-
-def transfer_annotations(
-    studies: Mapping[str, AnnData],
-    members: pd.DataFrame,
-    matches: pd.DataFrame,
-    *,
-    merged_inputs: Collection[str],
-    carry: Sequence[str],
-    shifts: Mapping[str, float],
-    chosen: Collection[tuple[str, str]] = (),
-) -> Annotations:
-    """Annotate the consensus.
-
-    `members` lists every feature, study by study in name order. `chosen` has the study and id of
-    each feature whose record the user picked for its consensus feature.
-    """
-    features = _features(studies, members, carry, shifts)
-    features["chosen"] = pd.MultiIndex.from_frame(members[["study", "id"]]).isin(list(chosen))
-    records = _ranked_records(features, merged_inputs, carry)
-    best = records.drop_duplicates("row").set_index("row")
-    transfers = _transfers(features, best, matches, carry)
-    claims = compare_claims(records, best, flagged=features["row"][features["name_conflict"]])
-    conflicts = claims[claims["conflicted"]]
-
-    size = members["row"].max() + 1
-    consensus = _consensus(best, transfers, claims["row"][claims["contradicts"]], carry, size)
-    consensus["adduct"] = consensus["adduct"].where(pd.notna, _own_adducts(features, size))
-    consensus["name_conflict"] = consensus.index.isin(conflicts["row"][~conflicts["settled"]])
-    consensus["name_alternatives"] = alternatives(claims, features, size)
-    place = ["consensus_id", "study", "id"]
-    conflicts = conflicts.rename(columns={"support": "confidence"})[
-        [*place, *FIELDS, "name_alternatives", "mz", "rt", "confidence", "settled", "chosen"]
-    ]
-    return Annotations(
-        plain(consensus),
-        plain(transfers[[*place, *FIELDS, *carry, *ORIGIN, *CHECKS]].reset_index(drop=True)),
-        plain(conflicts.reset_index(drop=True)),
-    )
-
-
-def _features(
-    studies: Mapping[str, AnnData],
-    members: pd.DataFrame,
-    carry: Sequence[str],
-    shifts: Mapping[str, float],
-) -> pd.DataFrame:
-    """The members with their own annotations, masses and times."""
-    tables = [studies[name].var for name in sorted(studies)]
-    annotations = pd.concat([annotation_table(var, carry) for var in tables], ignore_index=True)
-    mz, rt, neutral_mass = np.concatenate(
-        [var.reindex(columns=["mz", "rt", "neutral_mass"]).to_numpy(dtype=float) for var in tables]
-    ).T
-    shift = np.repeat([shifts.get(name, 0.0) for name in sorted(studies)], list(map(len, tables)))
-    features = (
-        members[["study", "id", "consensus_id", "row", "support"]]
-        .join(annotations)
-        .assign(feature=members.index, mz=mz, rt=rt, neutral_mass=neutral_mass, shift=shift)
-    )
-    return features.assign(slack=measurement_slack(features))
-
-
-def _ranked_records(
-    features: pd.DataFrame, merged_inputs: Collection[str], carry: Sequence[str]
-) -> pd.DataFrame:
-    """The features that have something to give, with their origin; best first in each row."""
-    content = ["name", "formula", "inchikey", "database_id", *carry]
-    records = features[features[content].notna().any(axis=1)].copy()
-    has_origin = records["name_source"].notna()
-    records["name_source"] = records["name_source"].where(has_origin, records["study"])
-    records["name_source_id"] = records["name_source_id"].where(has_origin, records["id"])
-    records["name_confidence"] = records["name_confidence"].fillna(1.0)
-    level = records["source_identification_level"].where(
-        records["name_transferred"], records["identification_level"]
-    )
-    records["source_identification_level"] = level
-    has_rival = records["row"].duplicated(keep=False)
-    name = records["name"].where(has_rival).map(name_stem).astype(object)
-    # Records are sorted by these columns in turn, and the lower value is the better.
-    merit = pd.DataFrame(
-        {
-            "row": records["row"],
-            "unidentified": ~is_identified(records),
-            "not_chosen": ~records["chosen"],
-            "unnamed": records["name"].isna(),
-            "second_hand": records["name_transferred"] & ~records["study"].isin(merged_inputs),
-            "wrong_mass": check_masses(records, records)["mass_check"] == MISMATCH,
-            "level": level_numbers(level).fillna(_UNSTATED_LEVEL),
-            "votes": -records.groupby([records["row"], name])["id"].transform("size"),
-            "gaps": records[[*FIELDS, *carry]].isna().sum(axis=1),
-            "support": -records["support"].round(3),
-            "feature": records["feature"],
-        }
-    )
-    return records.loc[merit.sort_values(list(merit)).index]
-
-
-def _transfers(
-    features: pd.DataFrame, best: pd.DataFrame, matches: pd.DataFrame, carry: Sequence[str]
-) -> pd.DataFrame:
-    """The best record of its row, for each feature that has no identification of its own."""
-    is_open = ~is_identified(features) & ~features.index.isin(best["feature"])
-    receivers = features[is_open & features["row"].isin(best.index)]
-    records = best.loc[receivers["row"]].set_axis(receivers.index)
-    # Across a shift the two features are different ions, so the adduct does not carry over.
-    records["adduct"] = records["adduct"].where(records["shift"] == receivers["shift"], np.nan)
-    ions = records.assign(adduct=records["adduct"].combine_first(receivers["adduct"]))
-    table = records[[*FIELDS, *carry, *ORIGIN]].assign(
-        name_confidence=records["name_confidence"] * _link_confidence(records, receivers, matches),
-        identification_level=PUTATIVE,
-    )
-    return receivers[["consensus_id", "study", "id", "row"]].join(
-        [table, check_masses(ions, receivers)]
-    )
-
-
-def _link_confidence(
-    givers: pd.DataFrame, takers: pd.DataFrame, matches: pd.DataFrame
-) -> pd.Series:
-    """The match's confidence; for two features joined through others, their supports' product."""
-    direct = np.full(len(givers), np.nan)
-    keys = ["study_a", "id_a", "study_b", "id_b"]
-    for one, other in ((givers, takers), (takers, givers)):
-        ends = np.column_stack([one[["study", "id"]], other[["study", "id"]]])
-        wanted = pd.DataFrame(ends, columns=keys).astype(matches[keys].dtypes)
-        direct = np.fmax(
-            direct, wanted.merge(matches, how="left", on=keys)["confidence"].to_numpy()
-        )
-    return pd.Series(direct, index=takers.index).fillna(givers["support"] * takers["support"])
-
-
-def _own_adducts(features: pd.DataFrame, size: int) -> pd.Series:
-    """For each row, the adduct that most members state. It belongs to the ion, named or not."""
-    own = features.dropna(subset="adduct")
-    keys = own["adduct"].map({text: adduct_key(text) for text in own["adduct"].unique()})
-    votes = own.groupby([own["row"], keys])["id"].transform("size")
-    ranked = own.iloc[np.lexsort((-votes, own["shift"] != 0))].drop_duplicates("row")
-    return ranked.set_index("row")["adduct"].reindex(range(size))
-
-
-def _consensus(
-    best: pd.DataFrame,
-    transfers: pd.DataFrame,
-    contradicted: pd.Series,
-    carry: Sequence[str],
-    size: int,
-) -> pd.DataFrame:
-    """Each row's best record, with the lowest confidence and worst mass check of its transfers."""
-    table = best[[*FIELDS, *carry, *ORIGIN]].astype({"adduct": object}).reindex(range(size))
-    weakest = transfers.groupby("row")["name_confidence"].min().reindex(table.index)
-    table["name_confidence"] = np.fmin(table["name_confidence"], weakest)
-    marked = [transfers["row"], contradicted, best.index[best["name_transferred"]]]
-    transferred = table.index.isin(np.concatenate(marked)) & is_identified(table)
-    table["identification_level"] = table["identification_level"].astype(object)
-    table.loc[transferred, "identification_level"] = PUTATIVE
-
-    checks = pd.concat([transfers.set_index("row")[list(CHECKS)], best[list(CHECKS)]])
-    checks = checks.dropna(subset="mass_check")
-    severity = np.lexsort((checks["mass_error_ppm"].abs(), checks["mass_check"] != OK))
-    worst = checks.iloc[severity[::-1]]
-    return table.assign(name_transferred=transferred).join(worst[~worst.index.duplicated()])

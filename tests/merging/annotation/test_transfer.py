@@ -3,6 +3,8 @@ import pandas as pd
 import pytest
 
 import featmatch
+from featmatch.chemistry.spectra import Spectra, with_spectra
+from featmatch.merging.annotation.transfer import transfer_annotations
 
 GLUCOSE, FRUCTOSE = "WQZGKKKJIJFFOK-GASJEMHNSA-N", "RFSUNEUAIZKAJO-ARQDHWQXSA-N"
 RECORD = {
@@ -118,10 +120,101 @@ def test_an_adduct_does_not_cross_a_shift(study, planted):
     assert received["mass_check"] == "ok"
 
 
-def test_a_name_through_the_reference_has_both_matches_doubt(study, planted):
-    studies = {"a": study(1), "r": study(1), "c": study(1, name="x")}
-    result = planted(studies, {"a:f0 r:f0": 0.9, "r:f0 c:f0": 0.8}, reference="r")
-    assert result.transfers["name_confidence"].tolist() == pytest.approx([0.72, 0.8])
+def transferred(studies, pairs, supports=0.95, **options):
+    """Annotate one row that holds f0 of every study. `pairs` maps text such as "ab" to a match."""
+    members = pd.DataFrame({"study": list(studies), "id": "f0", "consensus_id": "FM1", "row": 0})
+    matches = pd.DataFrame(
+        [(a, "f0", b, "f0", confidence) for (a, b), confidence in pairs.items()],
+        columns=["study_a", "id_a", "study_b", "id_b", "confidence"],
+    )
+    members["support"] = supports
+    return transfer_annotations(studies, members, matches, carry=(), shifts={}, **options)
+
+
+@pytest.mark.parametrize(("least", "confidences"), [(0.7, [0.72, 0.8]), (0.8, [0.8])])
+def test_a_name_through_a_third_study_must_reach_the_threshold_too(study, least, confidences):
+    studies = {"a": study(1), "b": study(1), "c": study(1, name="x")}
+    found = transferred(studies, {"ab": 0.9, "bc": 0.8}, [0.9, 0.85, 0.8], min_confidence=least)
+    assert found.transfers["name_confidence"].tolist() == pytest.approx(confidences)
+    assert found.consensus["identification_level"].tolist() == ["putative"]
+
+
+@pytest.mark.parametrize(("name", "sources"), [("Urate", ["b"]), ("xanthine", [])])
+def test_a_matched_record_stands_in_for_the_best_if_it_agrees(study, name, sources):
+    best = study(1, name="uric acid", identification_level="1")
+    studies = {"a": study(1), "b": study(1, name=name), "c": best}
+    found = transferred(studies, {"ab": 0.9, "bc": 0.8}, [0.9, 0.85, 0.8], min_confidence=0.8)
+    assert found.transfers["name_source"].tolist() == sources
+
+
+def test_a_merged_studys_names_do_not_fade_as_batches_are_added(study, planted):
+    merged = planted({"a": study(1, name="x"), "b": study(1)}, {"a:f0 b:f0": 0.85}).merge()
+    merged.var_names = ["f0"]
+    found = transferred({"c": study(1), "m": merged}, {"cm": 0.9}, min_confidence=0.8)
+    assert found.transfers["name_confidence"].tolist() == [0.9]
+    assert found.consensus["name_confidence"].tolist() == [0.85]
+
+
+def test_guides_give_names_and_receive_none(study):
+    guides = {"g": study(1, name="x"), "h": study(1, name="y"), "i": study(1)}
+    matches = pd.DataFrame({"guide": list(guides), "confidence": [0.9, 0.95, 0.99]})
+    guided = {"guides": guides, "guide_matches": matches.assign(study="a", id="f0", guide_id="f0")}
+    found = transferred({"a": study(1)}, {}, np.nan, min_confidence=0.8, **guided)
+    columns = ["study", "name", "name_source", "name_confidence"]
+    assert found.transfers[columns].to_numpy().tolist() == [["a", "y", "h", 0.95]]
+    assert found.conflicts["study"].tolist() == ["h", "g"]
+
+    own = study(1, name="x", identification_level="2")
+    row = transferred({"a": own}, {}, np.nan, min_confidence=0.8, **guided).consensus.iloc[0]
+    assert (row["name"], row["identification_level"]) == ("x", "2")
+    assert row["name_alternatives"] == "g: x | h: y"
+
+
+CHAINS = "TG 18:2_18:2_18:3"
+LOSSES, OTHER_LOSSES = {597.5: 2, 599.5: 1}, {573.5: 1, 621.5: 1}
+
+
+@pytest.mark.parametrize(
+    ("ours", "theirs", "name"),
+    [
+        (LOSSES, LOSSES, CHAINS),
+        (OTHER_LOSSES, LOSSES, "TG 54:7"),
+        ({}, LOSSES, "TG 54:7"),
+        ({}, {}, "TG 54:7"),
+        ({184.07: 50} | OTHER_LOSSES, {184.07: 50} | LOSSES, "TG 54:7"),
+    ],
+)
+def test_chains_travel_only_between_agreeing_spectra(study, planted, ours, theirs, name):
+    a = study(1, mz=[894.75])
+    b = study(1, mz=[894.75], name=f"035_{CHAINS}", inchikey=GLUCOSE, formula="C57H96O6")
+    for one, peaks in ((a, ours), (b, theirs)):
+        with_spectra(one, Spectra.from_peaks([0] * len(peaks), [*peaks], [*peaks.values()], [895]))
+    result = planted({"a": a, "b": b})
+    for table in (result.transfers, result.consensus, result.annotated("a").var):
+        row = table.iloc[0]
+        assert (row["name"], row["name_in_source"]) == (name, f"035_{CHAINS}")
+        assert (row["formula"], pd.notna(row.get("inchikey"))) == ("C57H96O6", name == CHAINS)
+    assert result.annotated("b").var["name"].tolist() == [f"035_{CHAINS}"]
+
+
+@pytest.mark.parametrize(
+    ("other", "samples", "name"),
+    [
+        ("TG(18:3/18:2/18:2)", ["s"], CHAINS),
+        ("TG 54:7", ["s"], "TG 54:7"),
+        ("TG 18:1_18:3_18:3", ["s"], "TG 54:7"),
+        ("TG 54:7", [], CHAINS),
+    ],
+)
+def test_a_row_has_the_chains_that_all_its_samples_bear_out(study, other, samples, name):
+    studies = {"a": study(1, name=CHAINS), "b": study(1, samples=samples, name=other)}
+    assert transferred(studies, {"ab": 0.9}).consensus["name"].tolist() == [name]
+
+
+def test_chosen_chains_stand(study):
+    studies = {"a": study(1, name=CHAINS), "b": study(1)}
+    found = transferred(studies, {"ab": 0.9}, chosen=[("a", "f0")])
+    assert [*found.transfers["name"], *found.consensus["name"]] == [CHAINS] * 2
 
 
 def test_a_second_hand_name_keeps_its_origin_and_yields_to_an_own_one(study, planted):
