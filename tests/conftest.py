@@ -47,11 +47,8 @@ def planted(monkeypatch):
                 ends = dict(end.split(":") for end in text.split())
                 if set(ends) == set(names):
                     chosen[ends[names[0]], ends[names[1]]] = confidence
-            chosen |= dict.fromkeys(user_pairs.forced, 1.0) | dict.fromkeys(
-                user_pairs.rejected, 0.0
-            )
             named = {"study_a": names[0], "study_b": names[1]}
-            return planted_pair(a, b, chosen, settings, user_pairs, named | (summary or {}))
+            return planted_pair(a, b, chosen, settings, named | (summary or {}))
 
         monkeypatch.setattr(workers, "match_pair", match_pair)
         return featmatch.match(studies, **options)
@@ -59,7 +56,7 @@ def planted(monkeypatch):
     return run
 
 
-def planted_pair(a, b, confidences, settings, user_pairs, changes):
+def planted_pair(a, b, confidences, settings, changes):
     table = pd.DataFrame(list(confidences), columns=["id_a", "id_b"], dtype=object)
     table["confidence"] = np.array(list(confidences.values()), dtype=float)
     table["q_value"] = 1 - table["confidence"]
@@ -68,9 +65,7 @@ def planted_pair(a, b, confidences, settings, user_pairs, changes):
             table[f"{column}_{side}"] = study.var.loc[table[f"id_{side}"], column].to_numpy()
     table["mz_residual_ppm"] = 1e6 * (table["mz_b"] / table["mz_a"] - 1)
     table["rt_residual"] = table["rt_b"] - table["rt_a"]
-    decided = dict.fromkeys(user_pairs.forced, "forced")
-    decided |= dict.fromkeys(user_pairs.rejected, "rejected")
-    table["decision"] = [decided.get(pair) for pair in confidences]
+    table["decision"] = None
     table["accepted"] = table["confidence"] >= settings.min_confidence
     summary = {
         "verdict": {"code": "matched", "text": "Planted."},

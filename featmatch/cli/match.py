@@ -15,7 +15,6 @@ from featmatch.cli.reading_options import with_reading_options
 from featmatch.cli.terminal import lean_imports
 from featmatch.model.progress import silent
 from featmatch.model.run import Command
-from featmatch.model.settings import CORRECTIONS, MatchSettings
 from featmatch.views.progress_display import shown_progress
 
 # The command line that repeats a run, for the report to show beside the user's decisions.
@@ -107,11 +106,13 @@ def match(
     force: options.Force = False,
     no_report: options.NoReport = False,
     quiet: options.Quiet = False,
+    guide: options.Guides = None,
     study_name: options.Names = None,
-    min_confidence: options.MinConfidence = MatchSettings.min_confidence,
-    fdr: options.Fdr = MatchSettings.fdr,
+    min_confidence: options.MinConfidence = None,
+    fdr: options.Fdr = None,
     mz_tolerance: options.Tolerance = None,
     mz_shift: options.Shift = None,
+    polarity: options.Polarity = None,
     evidence: options.Evidence = None,
     ignore_names: options.IgnoreNames = False,
     ignore_mz: options.IgnoreMz = False,
@@ -119,11 +120,11 @@ def match(
     decisions: options.Decisions = None,
     reference: options.Reference = None,
     all_pairs: options.AllPairs = False,
-    jobs: options.Jobs = 1,
+    jobs: options.Jobs = None,
     scheduler: options.Scheduler = None,
     annotations: options.Annotations = None,
     carry: options.Carry = None,
-    join: options.Join = "outer",
+    join: options.Join = None,
     min_studies: options.MinStudies = None,
     protect: options.Protect = None,
     correct: options.Correct = None,
@@ -140,26 +141,33 @@ def match(
 
     Only -o is needed. An option shown with [STUDY=] applies to all studies, or to the one named,
     and can be repeated. A study is named after its file's stem, or its folder.
+
+    If the first STUDY is a result folder, the run goes on from it: with its studies, ids,
+    decisions and settings, and with any further studies, guides or decisions that are given.
     """
     with lean_imports():
         from featmatch.cli.match_summary import print_summary
         from featmatch.export.folder import result_folder
         from featmatch.pipeline import api
-        from featmatch.pipeline.options import study_names
+        from featmatch.pipeline.sources import name_sources
         from featmatch.result.writing import write_result
 
-    names = study_names(studies, study_name or None)
+    sources = name_sources(studies, guide, study_name or None)
+    names, all_names = sources.addressed, sources.names
+    options.refuse_for_earlier(context, [name for name in all_names if name not in names])
     sheets = reading.values_by_study(samples, names)
-    tables = options.owned("--annotations", "FILE", annotations, names)
+    tables = options.owned("--annotations", "FILE", annotations, all_names)
     exports = options.comma_separated(export)
     keywords: dict[str, Any] = {
-        "names": names,
+        "guides": guide,
+        "names": study_name or None,
         "reference": reference,
         "all_pairs": all_pairs,
         "min_confidence": min_confidence,
         "fdr": fdr,
         "mz_tolerance": mz_tolerance,
-        "mz_shift": options.shifts(mz_shift, names),
+        "mz_shift": options.shifts(mz_shift, all_names),
+        "polarity": reading.value_by_study("--polarity", polarity, all_names),
         "evidence": options.comma_separated(evidence) if evidence else None,
         "ignore_names": ignore_names,
         "ignore_mz": ignore_mz,
@@ -177,17 +185,17 @@ def match(
         "join": join,
         "min_studies": min_studies,
         "protect": protect,
-        "correct": options.comma_separated(correct) or CORRECTIONS,
+        "correct": options.comma_separated(correct) or None,
         "export": exports,
         "jobs": jobs,
         "scheduler": scheduler,
         "read_options": reading.read_options(names, context.params),
     }
     side_files = [anchors, decisions, *tables.values(), *(f for fs in sheets.values() for f in fs)]
-    inputs = [*studies, *filter(None, side_files)]
+    inputs = [*sources.new.values(), *filter(None, side_files)]
     # A folder that cannot be used is refused before the work, not after it.
     result_folder(
-        output, force=force, inputs=inputs, studies=names, exports=exports, report=not no_report
+        output, force=force, inputs=inputs, studies=all_names, exports=exports, report=not no_report
     )
     with nullcontext(silent) if quiet else shown_progress() as progress:
         result = api.match(*studies, **keywords, progress=progress)
@@ -197,7 +205,7 @@ def match(
             replace(result.records, run=run),
             output,
             force=force,
-            exports=exports,
+            exports=run.settings.export,
             report=not no_report,
             progress=progress,
         )

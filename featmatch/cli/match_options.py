@@ -9,7 +9,7 @@ import typer
 from featmatch.cli.reading_options import Values, value_by_study, values_by_study
 from featmatch.model.errors import InputError
 from featmatch.model.evidence import EVIDENCE_KINDS
-from featmatch.model.settings import CORRECTIONS, require_choice
+from featmatch.model.settings import CORRECTIONS, MatchSettings, require_choice
 
 
 def _option(flag: str, value: str | None, text: str) -> Any:
@@ -21,21 +21,35 @@ Studies = Annotated[
     typer.Argument(
         metavar="STUDY",
         help="Two or more feature tables, mzTab-M or AnnData files, earlier merged files, or "
-        "folders with a table for each LC method.",
+        "folders with a table for each LC method. Or a result folder, and any studies to add.",
     ),
 ]
 Output = Annotated[Path, typer.Option("-o", "--output", metavar="DIR", help="The result folder.")]
 Force = Annotated[bool, _option("--force", None, "Replace featmatch's own files in DIR.")]
 Quiet = Annotated[bool, _option("--quiet", None, "Print only warnings and errors.")]
 NoReport = Annotated[bool, _option("--no-report", None, "Do not write report.html.")]
+Guides = Annotated[
+    list[Path] | None,
+    _option("--guide", "FILE", "A further study, as evidence and for its names. It is not merged."),
+]
 Names = Annotated[
     Values, _option("--study-name", "NAME", "A name for each study in turn, in place of its stem.")
 ]
 
 MinConfidence = Annotated[
-    float, _option("--min-confidence", "P", "The least confidence to accept.")
+    float | None,
+    _option(
+        "--min-confidence",
+        "P",
+        f"The least confidence to accept (default {MatchSettings.min_confidence}).",
+    ),
 ]
-Fdr = Annotated[float, _option("--fdr", "Q", "The largest expected share of wrong matches.")]
+Fdr = Annotated[
+    float | None,
+    _option(
+        "--fdr", "Q", f"The largest expected share of wrong matches (default {MatchSettings.fdr})."
+    ),
+]
 Tolerance = Annotated[
     str | None, _option("--mz-tolerance", "WIDTH", "Such as 10ppm or 0.01Da. Learnt by default.")
 ]
@@ -44,6 +58,10 @@ Shift = Annotated[
     _option(
         "--mz-shift", "[STUDY=]DA", "How far the second study's masses, or STUDY's, lie higher."
     ),
+]
+Polarity = Annotated[
+    Values,
+    _option("--polarity", "[STUDY=]MODE", "positive or negative, for tables that do not say."),
 ]
 Evidence = Annotated[
     Values, _option("--evidence", "KIND,...", f"Use only these of {', '.join(EVIDENCE_KINDS)}.")
@@ -63,7 +81,9 @@ Reference = Annotated[
 AllPairs = Annotated[
     bool, _option("--all-pairs", None, "Match every pair of studies, even of over ten.")
 ]
-Jobs = Annotated[int, _option("--jobs", "N", "Local processes for the pairs of studies.")]
+Jobs = Annotated[
+    int | None, _option("--jobs", "N", "Local processes. By default a long run uses all cores.")
+]
 Scheduler = Annotated[
     str | None, _option("--scheduler", "ADDRESS", "A Dask cluster for the pairs of studies.")
 ]
@@ -98,7 +118,8 @@ Annotations = Annotated[
 ]
 Carry = Annotated[Values, _option("--carry", "COLUMN", "A further column to transfer with names.")]
 Join = Annotated[
-    str, _option("--join", "outer|inner", "Merge all features, or those in every study.")
+    str | None,
+    _option("--join", "outer|inner", "Merge all features (default), or those in every study."),
 ]
 MinStudies = Annotated[
     int | None, _option("--min-studies", "N", "Merge only features in this many studies.")
@@ -119,7 +140,8 @@ Export = Annotated[
     _option(
         "--export",
         "FORMAT,...",
-        "Also: harmonised, filled, parquet, xlsx, metaboanalyst, mztab, mgf, targets.",
+        "Also: corrected, harmonised, filled, parquet, xlsx, metaboanalyst, mztab, mgf, gnps, "
+        "targets.",
     ),
 ]
 
@@ -132,6 +154,20 @@ def comma_separated(values: Values) -> list[str]:
     """
     words = (word.strip().lower() for value in values or () for word in value.split(","))
     return [word for word in words if word]
+
+
+def refuse_for_earlier(context: typer.Context, earlier: Sequence[str]) -> None:
+    """While studies are added to a result, only some options can name one that it holds."""
+    prefixes = tuple(f"{study}=" for study in earlier)
+    for option in context.command.params:
+        is_per_study = (option.metavar or "").startswith("[STUDY=]")
+        if is_per_study and option.name not in ("polarity", "mz_shift"):
+            for value in context.params[str(option.name)] or ():
+                if value.startswith(prefixes):
+                    raise InputError(
+                        f"{option.opts[0]} {value} names a study of the earlier result. Change "
+                        "those in a run of its own, which adds no study."
+                    )
 
 
 def switches(flag: str, values: Values, studies: Sequence[str]) -> dict[str, bool]:

@@ -9,11 +9,14 @@ from featmatch.cli.terminal import say
 from featmatch.model.pair import PairSummary
 from featmatch.model.run import RunRecord, StudyRecord
 from featmatch.model.settings import RunSettings
+from featmatch.model.wording import counted, joined
+from featmatch.views.inputs import reading_sentences, size_text
 
 _MOST_STUDIES_IN_FULL = 4
 _MOST_STUDIES_LISTED = 20
 _MOST_PAIRS_SHOWN = 6
 _MOST_WARNINGS_SHOWN = 12
+_MOST_CHANGES_SHOWN = 10
 _PAIRED_BY = {"name": "by name", "polarity": "by polarity", "matches": "by what matches"}
 _TO_REVIEW = {
     "n_name_conflicts": "features whose names conflict (annotation_conflicts.csv)",
@@ -38,11 +41,13 @@ def _studies(studies: Sequence[StudyRecord]) -> Iterator[str]:
     """Each study's size and how it was read. Among many, what they share is said once."""
     if len(studies) <= _MOST_STUDIES_IN_FULL:
         for study in studies:
-            yield _size(study)
-            yield from (f"  {text}" for text in (*_reading(study), *study.preprocessing.notes))
+            yield size_text(study)
+            yield from (
+                f"  {text}" for text in (*reading_sentences(study), *study.preprocessing.notes)
+            )
         return
     if len(studies) <= _MOST_STUDIES_LISTED:
-        yield from map(_size, studies)
+        yield from map(size_text, studies)
     else:
         sizes = [study.n_features for study in studies]
         yield (
@@ -51,55 +56,47 @@ def _studies(studies: Sequence[StudyRecord]) -> Iterator[str]:
         )
     names_by_remark: dict[str, list[str]] = {}
     for study in studies:
-        for text in _reading(study):
+        for text in reading_sentences(study):
             names_by_remark.setdefault(text, []).append(study.name)
     for text, names in names_by_remark.items():
         yield f"  {'All' if len(names) == len(studies) else ', '.join(names)}: {text}"
 
 
-def _size(study: StudyRecord) -> str:
-    rows = "specimens" if len(study.methods) > 1 else "injections"
-    return (
-        f"{study.name}: {study.n_features:,} features ({study.n_named:,} named), "
-        f"{study.n_samples:,} {rows}"
-    )
-
-
-def _reading(study: StudyRecord) -> Iterator[str]:
-    reading, preprocessing = study.reading, study.preprocessing
-    found = [f"Read as {reading.format}"]
-    if reading.orientation:
-        found.append(reading.orientation.replace("-", " "))
-    if reading.rt_unit != "none":
-        found.append(f"RT in {reading.rt_unit}")
-    if study.n_samples:
-        found += [f"{preprocessing.scale} values", f"zeros {preprocessing.zeros}"]
-    if preprocessing.dilution_removed:
-        found.append("dilution removed")
-    if preprocessing.adjusted_for:
-        found.append(f"adjusted for {', '.join(preprocessing.adjusted_for)}")
-    yield "; ".join(found) + "."
-    if study.methods:
-        yield f"Methods: {', '.join(f'{m.name} ({m.n_features:,})' for m in study.methods)}."
-    yield from reading.notes
-
-
 def _matching(run: RunRecord) -> Iterator[str]:
     yield run.verdict.text
+    pairs = run.own_pairs or tuple(p for p in run.pairs if p.study_a not in run.guides)
     if len(run.pairs) == 1:
         yield from (f"  {text}" for text in _one_pair(run.pairs[0], run.settings))
-    elif len(run.pairs) <= _MOST_PAIRS_SHOWN:
-        for pair in run.pairs:
+    elif len(pairs) <= _MOST_PAIRS_SHOWN:
+        for pair in pairs:
             yield f"  {pair.study_a} and {pair.study_b}: {pair.n_matches:,} matches"
             yield from (f"    {text}" for text in _paired_methods(pair))
     else:
-        counts = [pair.n_matches for pair in run.pairs]
+        counts = [pair.n_matches for pair in pairs]
         yield f"  Each pair has {min(counts):,} to {max(counts):,} matches."
-        ways = Counter(fit.paired_by for pair in run.pairs for fit in pair.methods)
+        ways = Counter(fit.paired_by for pair in pairs for fit in pair.methods)
         if told := [f"{_PAIRED_BY[way]} ({n:,})" for way, n in ways.items() if way]:
             yield f"  Methods were paired {', '.join(told)}."
-    if run.settings.reference is None and len(run.pairs) < (n_pairs := comb(len(run.studies), 2)):
-        yield f"  The other {n_pairs - len(run.pairs):,} pairs are linked through these."
+    unmatched = comb(len(run.studies) - len(run.guides), 2) - len(run.own_pairs)
+    if run.settings.reference is None and unmatched:
+        yield f"  The other {unmatched:,} pairs are linked through these."
+    if run.guides:
+        yield f"  Guides, for evidence and names only: {joined(run.guides)}."
+    if run.decisions:
+        yield from _changes(run)
+
+
+def _changes(run: RunRecord) -> Iterator[str]:
+    decided, changed = counted(len(run.decisions), "decision"), len(run.changes)
+    yield f"Your {decided} made or undid {counted(changed, 'match', 'matches')}."
+    for change in run.changes[:_MOST_CHANGES_SHOWN]:
+        yield (
+            f"  {change.study_a} {change.id_a} and {change.study_b} {change.id_b}: "
+            f"{'now' if change.accepted else 'no longer'} a match "
+            f"(confidence {change.before:.3f} to {change.after:.3f})"
+        )
+    if changed > _MOST_CHANGES_SHOWN:
+        yield "  The others are under `changes` in run.json."
 
 
 def _one_pair(pair: PairSummary, settings: RunSettings) -> Iterator[str]:

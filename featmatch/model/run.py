@@ -1,7 +1,7 @@
 """The record of a run: what was asked, what was read and inferred, and what came of it."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field, replace
+from dataclasses import asdict, dataclass, field, is_dataclass, replace
 from pathlib import Path
 from typing import Any, Literal, TypeVar
 
@@ -11,7 +11,7 @@ from featmatch.model.pair import PairSummary, Verdict
 from featmatch.model.reading import ReadingFacts, ReadOptions
 from featmatch.model.settings import PreprocessSettings, RunSettings
 
-FORMAT, FORMAT_VERSION = "featmatch-result", 2
+FORMAT, FORMAT_VERSION = "featmatch-result", 3
 SideRole = Literal["anchors", "decisions", "samples", "annotations", "spectra", "companion"]
 
 
@@ -59,6 +59,8 @@ class StudyRecord:
     preprocess_settings: PreprocessSettings
     preprocessing: PreprocessingFacts
     methods: tuple[MethodRecord, ...] = ()
+    polarity: str | None = None
+    """As the user gave it, for the features whose table states none."""
     is_guide: bool = False
     """Whether it serves only as evidence and as a source of names, and is not merged."""
 
@@ -84,6 +86,20 @@ class Decision:
     decision: Literal["forced", "rejected", "name"]
 
 
+@dataclass(frozen=True)
+class Change:
+    """A pair that the decisions made a match, or no longer a match."""
+
+    study_a: str
+    id_a: str
+    study_b: str
+    id_b: str
+    before: float
+    after: float
+    """The confidence without and with the decisions."""
+    accepted: bool
+
+
 @dataclass(frozen=True, kw_only=True)
 class Outcome:
     """The counts that close the summary and the report."""
@@ -102,6 +118,8 @@ class Outcome:
     n_repeated_specimens: int
     corrections: tuple[str, ...] = ()
     """What harmonising corrected, in sentences."""
+    corrections_in_methods: tuple[str, ...] = ()
+    """The same, worded for a paper's methods."""
 
 
 @dataclass(frozen=True)
@@ -126,7 +144,12 @@ class RunRecord:
     settings: RunSettings
     studies: tuple[StudyRecord, ...]
     side_files: tuple[SideFile, ...]
+    anchors: tuple[tuple[str, str, str, str], ...] = ()
+    """The pairs of `--anchors`, each as a study, an id, the other study and the other id."""
     decisions: tuple[Decision, ...]
+    changes: tuple[Change, ...] = ()
+    kept_out: tuple[str, ...] = ()
+    """The studies that agree with none of the others, and whose features joined no group."""
     pairs: tuple[PairSummary, ...]
     command: Command | None = None
     outcome: Outcome | None = None
@@ -143,12 +166,25 @@ class RunRecord:
         return tuple(study.name for study in self.studies if study.is_guide)
 
     @property
+    def own_pairs(self) -> tuple[PairSummary, ...]:
+        """The pairs of studies of which neither is a guide."""
+        guides = set(self.guides)
+        return tuple(p for p in self.pairs if guides.isdisjoint((p.study_a, p.study_b)))
+
+    @property
+    def forced(self) -> list[tuple[str, str, str, str]]:
+        """The forced pairs, each as a study, an id, the other study and the other id."""
+        return self._decided("forced")
+
+    @property
     def rejected(self) -> list[tuple[str, str, str, str]]:
-        """The rejected pairs, each as a study, an id, the other study and the other id."""
+        return self._decided("rejected")
+
+    def _decided(self, decision: str) -> list[tuple[str, str, str, str]]:
         return [
             (row.study_a, row.id_a, row.study_b, row.id_b)
             for row in self.decisions
-            if row.decision == "rejected" and row.study_b is not None and row.id_b is not None
+            if row.decision == decision and row.study_b is not None and row.id_b is not None
         ]
 
     @property
@@ -164,7 +200,9 @@ Record = TypeVar("Record")
 
 def to_plain(record: Any) -> Any:
     """The record as strict JSON holds it: dicts, lists for tuples and arrays, None for NaN."""
-    return msgspec.json.decode(msgspec.json.encode(_builtins(record)))
+    # msgspec alone would leave out the fields that a restored record took from their defaults.
+    whole = asdict(record) if is_dataclass(record) and not isinstance(record, type) else record
+    return msgspec.json.decode(msgspec.json.encode(_builtins(whole)))
 
 
 def from_plain(kind: type[Record], content: Any) -> Record:

@@ -10,6 +10,7 @@ import numpy as np
 import pandas as pd
 from anndata import AnnData
 
+from featmatch.chemistry.adducts import adduct_polarity
 from featmatch.chemistry.libraries import with_library_ions
 from featmatch.matching.side import check_size
 from featmatch.merging.annotation.records import ANNOTATION_COLUMNS, with_annotations
@@ -18,8 +19,9 @@ from featmatch.merging.originals import split_input
 from featmatch.model.consensus import merged_from
 from featmatch.model.errors import InputError
 from featmatch.model.progress import Progress
-from featmatch.model.study import reading_facts
-from featmatch.pipeline.options import Input, Job, is_file, label_of, unused_name
+from featmatch.model.study import features_by_method, reading_facts
+from featmatch.pipeline.options import Input, Job
+from featmatch.pipeline.sources import is_file, label_of, unused_name
 from featmatch.readers import (
     MERGED_FORMAT,
     read,
@@ -29,82 +31,6 @@ from featmatch.readers import (
 from featmatch.readers.sheets import with_sample_metadata, with_sample_sheets
 from featmatch.readers.spectra import attach_spectra
 from featmatch.readers.vocabulary.sample_names import loosely, polarity_in
-
-# What changes when an input is an earlier merged table: checks, names and carried columns.
-
-
-def require_intact(given: Input, study: AnnData) -> None:
-    """Refuse a merged input that was edited so that merging it again would lose values."""
-    if merged_from(study) and (fault := next(_faults(given.name, study), None)):
-        raise InputError(
-            f"{given.label} was changed after merging: {fault}. Give the merged file as "
-            "featmatch wrote it, and impute only after the last batch is added."
-        )
-
-
-def _faults(name: str, study: AnnData) -> Iterator[str]:
-    originals = split_input(name, study)
-    owned = np.concatenate([original.rows for original in originals])
-    for sample in study.obs_names.delete(owned):
-        yield f"sample {sample!r} belongs to none of its studies"
-    for original in originals:
-        unmeasured = np.setdiff1d(np.arange(study.n_vars), original.columns)
-        if not all(np.isnan(study.X[row, unmeasured]).all() for row in original.rows):
-            yield f"it has values for features that {original.name} did not measure"
-        if len(set(original.sample_names)) < len(original.rows):
-            yield f"two samples of {original.name} have the same name"
-
-
-def losses(given: Input, study: AnnData) -> Iterator[str]:
-    """Warnings about what a merged table has lost since it was written."""
-    if not merged_from(study) and reading_facts(study).format == MERGED_FORMAT:
-        yield (
-            f"{given.label} has lost the columns n_studies or id_<study> of a merged table, so it "
-            "counts as one study and gets new ids."
-        )
-
-
-def new_names(studies: Mapping[str, AnnData]) -> dict[str, str]:
-    """Another name for each input that is named like a study inside a merged input."""
-    holders: dict[str, str] = {}
-    for name, study in studies.items():
-        for original in merged_from(study):
-            if original in holders:
-                raise InputError(
-                    f"The merged inputs {holders[original]} and {name} both hold a study named "
-                    f"{original!r}. Give each original study once; if the two differ, merge one "
-                    "of them again under another name (--study-name)."
-                )
-            holders[original] = name
-    renamed: dict[str, str] = {}
-    for name in studies:
-        if name in holders:
-            renamed[name] = unused_name(name, [*holders, *studies, *renamed.values()])
-    return renamed
-
-
-def carried_columns(studies: Mapping[str, AnnData], requested: Sequence[str]) -> tuple[str, ...]:
-    """The further columns that travel with a name: those requested, and those merged before."""
-    names = [*studies, *(name for study in studies.values() for name in merged_from(study))]
-    reserved = {*merge_columns(names), "consensus_id", "study"}
-    available = {str(column) for study in studies.values() for column in study.var} - reserved
-    for column in requested:
-        if column not in available and column not in ANNOTATION_COLUMNS:
-            extras = ", ".join(map(repr, sorted(available - set(ANNOTATION_COLUMNS)))) or "none"
-            raise InputError(
-                f"--carry names {column!r}, but the columns to choose from are: {extras}."
-            )
-    earlier = [
-        column
-        for study in studies.values()
-        if merged_from(study)
-        for column in study.var
-        if column in available
-    ]
-    return tuple(c for c in dict.fromkeys([*earlier, *requested]) if c not in ANNOTATION_COLUMNS)
-
-
-# Read the studies with their spectra, sample sheets and annotations, and check them as a set.
 
 
 class Inputs(NamedTuple):
@@ -121,11 +47,11 @@ def read_inputs(job: Job, progress: Progress) -> Inputs:
     for given in job.inputs:
         progress("Reading", len(studies), len(job.inputs))
         studies[given.name] = _read_study(given)
-        warnings += losses(given, studies[given.name])
+        warnings += _losses(given, studies[given.name])
 
     if len(studies) > 2 and not job.settings.mz_shift:
         _refuse_methods_as_studies(studies)
-    renamed = new_names(studies)
+    renamed = _new_names(studies)
     job = _renamed(job, renamed)
     studies = {renamed.get(name, name): study for name, study in studies.items()}
     warnings += [
@@ -142,19 +68,49 @@ def read_inputs(job: Job, progress: Progress) -> Inputs:
             warnings += unused
     if not job.settings.mz_shift:  # which says itself how neutral masses become ions
         studies = with_library_ions(studies)
-    carry = carried_columns(studies, job.settings.carry)
+    carry = _carried_columns(studies, job.settings.carry)
     return Inputs(replace(job, settings=replace(job.settings, carry=carry)), studies, warnings)
 
 
 def _read_study(given: Input) -> AnnData:
-    study = read(given.source, **asdict(given.read_options))
-    if study.n_vars == 0:
-        raise InputError(f"{given.label}: there are no features.")
-    check_size(given.name, study.n_vars)
-    require_intact(given, study)
+    if given.earlier:
+        study = _sharing_values(given.source)
+    else:
+        study = read(given.source, **asdict(given.read_options))
+        if study.n_vars == 0:
+            raise InputError(f"{given.label}: there are no features.")
+        check_size(given.name, study.n_vars)
+        _require_intact(given, study)
     if given.spectra:
         attach_spectra(study, given.spectra)
+    if given.polarity:
+        study.var["polarity"] = _polarities(given, study.var)
     return study
+
+
+def _sharing_values(study: AnnData) -> AnnData:
+    """A copy whose tables can be changed, without the memory for a second matrix."""
+    parts = {"layers": dict(study.layers), "varm": dict(study.varm), "uns": dict(study.uns)}
+    return AnnData(study.X, study.obs.copy(), study.var.copy(), **parts)
+
+
+def _polarities(given: Input, var: pd.DataFrame) -> pd.Series:
+    """Each feature's polarity as its table states it, or else as the user does."""
+    table = var.reindex(columns=["polarity", "adduct"]).astype(object)
+    stated = table["polarity"].where(
+        table["polarity"].notna(), table["adduct"].map(adduct_polarity)
+    )
+    if stated.notna().any() and not (stated == given.polarity).any():
+        raise InputError(
+            f"--polarity says that {given.name} is {given.polarity}, but its polarities or adducts "
+            f"say {stated.dropna().iloc[0]}. Write STUDY={given.polarity} for another study."
+        )
+    # In a study of several LC methods, one that states a polarity keeps it throughout.
+    polarity = pd.Series(given.polarity, var.index, dtype=object)
+    for positions in features_by_method(var).values():
+        if len(modes := stated.iloc[positions].dropna().unique()) == 1:
+            polarity.iloc[positions] = modes[0]
+    return stated.where(stated.notna(), polarity)
 
 
 def _with_sheets(inputs: Sequence[Input], studies: dict[str, AnnData]) -> dict[str, AnnData]:
@@ -236,3 +192,77 @@ def _annotated(given: Input, study: AnnData) -> tuple[AnnData, list[str]]:
         for example in unknown[:1]
     ]
     return with_annotations(study, given.name, table), warnings
+
+
+# What changes when an input is an earlier merged table: checks, names and carried columns.
+
+
+def _require_intact(given: Input, study: AnnData) -> None:
+    """Refuse a merged input that was edited so that merging it again would lose values."""
+    if merged_from(study) and (fault := next(_faults(given.name, study), None)):
+        raise InputError(
+            f"{given.label} was changed after merging: {fault}. Give the merged file as "
+            "featmatch wrote it, and impute only after the last batch is added."
+        )
+
+
+def _faults(name: str, study: AnnData) -> Iterator[str]:
+    originals = split_input(name, study)
+    owned = np.concatenate([original.rows for original in originals])
+    for sample in study.obs_names.delete(owned):
+        yield f"sample {sample!r} belongs to none of its studies"
+    for original in originals:
+        unmeasured = np.setdiff1d(np.arange(study.n_vars), original.columns)
+        if not all(np.isnan(study.X[row, unmeasured]).all() for row in original.rows):
+            yield f"it has values for features that {original.name} did not measure"
+        if len(set(original.sample_names)) < len(original.rows):
+            yield f"two samples of {original.name} have the same name"
+
+
+def _losses(given: Input, study: AnnData) -> Iterator[str]:
+    """Warnings about what a merged table has lost since it was written."""
+    if not merged_from(study) and reading_facts(study).format == MERGED_FORMAT:
+        yield (
+            f"{given.label} has lost the columns n_studies or id_<study> of a merged table, so it "
+            "counts as one study and gets new ids."
+        )
+
+
+def _new_names(studies: Mapping[str, AnnData]) -> dict[str, str]:
+    """Another name for each input that is named like a study inside a merged input."""
+    holders: dict[str, str] = {}
+    for name, study in studies.items():
+        for original in merged_from(study):
+            if original in holders:
+                raise InputError(
+                    f"The merged inputs {holders[original]} and {name} both hold a study named "
+                    f"{original!r}. Give each original study once; if the two differ, merge one "
+                    "of them again under another name (--study-name)."
+                )
+            holders[original] = name
+    renamed: dict[str, str] = {}
+    for name in studies:
+        if name in holders:
+            renamed[name] = unused_name(name, [*holders, *studies, *renamed.values()])
+    return renamed
+
+
+def _carried_columns(studies: Mapping[str, AnnData], requested: Sequence[str]) -> tuple[str, ...]:
+    """The further columns that travel with a name: those requested, and those merged before."""
+    names = [*studies, *(name for study in studies.values() for name in merged_from(study))]
+    reserved = {*merge_columns(names), "consensus_id", "study"}
+    available = {str(column) for study in studies.values() for column in study.var} - reserved
+    for column in requested:
+        if column not in available and column not in ANNOTATION_COLUMNS:
+            extras = ", ".join(map(repr, sorted(available - set(ANNOTATION_COLUMNS)))) or "none"
+            raise InputError(
+                f"--carry names {column!r}, but the columns to choose from are: {extras}."
+            )
+    earlier = [
+        column
+        for study in studies.values()
+        if merged_from(study)
+        for column in study.var
+        if column in available
+    ]
+    return tuple(c for c in dict.fromkeys([*earlier, *requested]) if c not in ANNOTATION_COLUMNS)

@@ -1,21 +1,28 @@
-"""What the user asks for: the named studies, and the options that differ between them."""
+"""The job that the user asks for: the run's settings, and the options of each study."""
 
-import os
-import re
-from collections.abc import Collection, Iterable, Mapping, Sequence
-from dataclasses import dataclass, fields
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, fields, replace
 from pathlib import Path
-from string import ascii_lowercase
 from typing import Any, TypeAlias, TypeVar
-
-from anndata import AnnData
 
 from featmatch.model.errors import InputError
 from featmatch.model.reading import ReadOptions
+from featmatch.model.records import Records
+from featmatch.model.run import StudyRecord
 from featmatch.model.settings import PreprocessSettings, RunSettings
-from featmatch.model.study import reading_facts
+from featmatch.pipeline.sources import Sources, as_list, is_file, label_of
 
-# What the user asks for: the studies, what is said about each, and the run's settings.
+Value = TypeVar("Value")
+PerStudy: TypeAlias = Value | Mapping[str, Value]
+"""One value for all studies, or a value for each study that is named."""
+
+Words = Iterable[str] | str
+
+
+_POLARITIES = {
+    **dict.fromkeys(("positive", "pos", "+"), "positive"),
+    **dict.fromkeys(("negative", "neg", "-"), "negative"),
+}
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -29,6 +36,10 @@ class Input:
     sample_sheets: tuple[Any, ...]
     annotations: Any
     spectra: tuple[Path, ...]
+    polarity: str | None
+    is_guide: bool
+    earlier: StudyRecord | None
+    """Its record in the result that the run goes on from. The source is then the stored study."""
 
     @property
     def label(self) -> str:
@@ -41,32 +52,65 @@ class Job:
     settings: RunSettings
     anchors: Any
     decisions: Any
+    earlier: Records | None
+
+    @property
+    def guides(self) -> tuple[str, ...]:
+        return tuple(given.name for given in self.inputs if given.is_guide)
 
 
-def is_file(source: Any) -> bool:
-    return isinstance(source, str | os.PathLike)
+def build_inputs(
+    sources: Sources,
+    *,
+    read_options: Any,
+    samples: Any,
+    spectra: Any,
+    annotations: Any,
+    polarity: PerStudy[str] | None,
+    preprocessing: Mapping[str, Any],
+) -> tuple[Input, ...]:
+    """Deal the options of `featmatch.match` out to the studies."""
+    addressed, result = sources.addressed, sources.earlier
+    reading = read_options_by_study(read_options, addressed)
+    if not sources.new and any(options != ReadOptions() for options in reading.values()):
+        raise InputError(
+            "The studies of a result are already read, so options on reading cannot apply. To "
+            "read them in another way, give their files again."
+        )
+    sheets: dict[str, Any] = by_study("--samples", samples, addressed)
+    spectra_files = spectra_by_study(spectra, addressed)
+    tables = annotations_by_study(annotations, sources.names)
+    polarities = polarity_by_study(polarity, sources.names)
+    changes = _preprocessing_by_study(preprocessing, addressed)
+    inputs = []
+    for name in sources.names:
+        stored = result.run.study(name) if result and name not in sources.new else None
+        settings = stored.preprocess_settings if stored else PreprocessSettings()
+        inputs.append(
+            Input(
+                name=name,
+                source=result.all_studies[name] if result and stored else sources.new[name],
+                read_options=stored.read_options if stored else reading[name],
+                preprocess_settings=replace(settings, **changes.get(name, {})),
+                sample_sheets=tuple(as_list(sheets.get(name))),
+                annotations=tables.get(name),
+                spectra=spectra_files.get(name, ()),
+                polarity=polarities.get(name),
+                is_guide=stored.is_guide if stored else name in sources.guides,
+                earlier=stored,
+            )
+        )
+    return tuple(inputs)
 
 
-def label_of(source: Any, what: str) -> str:
-    """What a message calls a file or a table in memory."""
-    return str(Path(source).expanduser()) if is_file(source) else f"The table of {what}"
-
-
-# Options that can differ between studies.
-
-Value = TypeVar("Value")
-PerStudy: TypeAlias = Value | Mapping[str, Value]
-"""One value for all studies, or a value for each study that is named."""
-
-Words = Iterable[str] | str
+def updated(settings: Value, **options: Any) -> Value:
+    """A copy of some settings with the options that were given, which are those not None."""
+    given = {name: value for name, value in options.items() if value is not None}
+    return replace(settings, **given)  # type: ignore[type-var]
 
 
 def words(given: Words) -> tuple[str, ...]:
     return (given,) if isinstance(given, str) else tuple(dict.fromkeys(given))
-
-
-def as_list(given: Any) -> list[Any]:
-    return [] if given is None else list(given) if isinstance(given, list | tuple) else [given]
 
 
 def require_study(option: str, name: str, names: Sequence[str]) -> None:
@@ -120,13 +164,27 @@ def spectra_by_study(given: Any, names: Sequence[str]) -> dict[str, tuple[Path, 
     return {name: tuple(p for p in paths if is_for(name, p)) for name, paths in files.items()}
 
 
-def preprocess_settings(names: Sequence[str], **options: Any) -> dict[str, PreprocessSettings]:
+def polarity_by_study(given: PerStudy[str] | None, names: Sequence[str]) -> dict[str, str]:
+    chosen = {} if given is None else by_study("--polarity", given, names)
+    for word in chosen.values():
+        if str(word).lower() not in _POLARITIES:
+            raise InputError(
+                f"--polarity must be positive or negative, after STUDY= for one of "
+                f"{', '.join(names)}; got {word!r}."
+            )
+    return {name: _POLARITIES[word.lower()] for name, word in chosen.items()}
+
+
+def _preprocessing_by_study(
+    options: Mapping[str, Any], names: Sequence[str]
+) -> dict[str, dict[str, Any]]:
+    """The fields of `PreprocessSettings` that were given for each study."""
     keywords: dict[str, dict[str, Any]] = {name: {} for name in names}
     for field, given in options.items():
         for name, value in by_study(field, given, names).items():
-            is_list = field == "adjust_for" and value is not None
-            keywords[name][field] = words(value) if is_list else value
-    return {name: PreprocessSettings(**given) for name, given in keywords.items()}
+            if value is not None:
+                keywords[name][field] = words(value) if field == "adjust_for" else value
+    return keywords
 
 
 def mz_shifts(
@@ -149,100 +207,3 @@ def mz_shifts(
             f"--mz-shift STUDY={given:g} for each such study among {', '.join(names)}."
         )
     return {name: float(shift) for name, shift in shifts.items()}
-
-
-# Names for the studies: their files' stems, made distinct.
-
-# A name is part of file names, and of headers in which ":" separates it from the sample.
-_FORBIDDEN = re.compile(r'[\x00-\x1f\x7f\ud800-\udfff/\\:*?"<>|]')
-_MAX_LENGTH = 120
-
-
-def path_of(source: Any) -> Path | None:
-    """The file that a source is, or that it was read from."""
-    if isinstance(source, str | os.PathLike):
-        return Path(source).expanduser()
-    path = reading_facts(source).path if isinstance(source, AnnData) else ""
-    return Path(path) if path else None
-
-
-def study_names(sources: Sequence[Any], names: Sequence[str] | None = None) -> list[str]:
-    """Check the given names, or make some. Folders tell apart files that share a stem.
-
-    >>> study_names(["x/peaks.csv", "y/peaks.csv.gz", "b.csv", "b.h5ad"])
-    ['x_peaks', 'y_peaks', 'b_csv', 'b_h5ad']
-    """
-    if len(sources) < 2:
-        raise InputError(f"Matching needs at least two studies; got {len(sources)}.")
-    if names is not None:
-        return _checked([names] if isinstance(names, str) else list(names), len(sources))
-    from_files = [_choices(path) if (path := path_of(source)) else [] for source in sources]
-    stems = {options[0].casefold() for options in from_files if options}
-    letters = [*ascii_lowercase, *(f"study{n + 1}" for n in range(26, 2 * len(sources)))]
-    spare = (letter for letter in letters if letter not in stems)
-    choices = [options or [next(spare)] for options in from_files]
-    chosen = [options[0] for options in choices]
-    for stem in dict.fromkeys(name.casefold() for name in chosen):
-        rivals = [n for n, options in enumerate(choices) if options[0].casefold() == stem]
-        for attempt in zip(*(choices[n] for n in rivals), strict=False):
-            if len({name.casefold() for name in attempt}) == len(rivals):
-                for place, name in zip(rivals, attempt, strict=True):
-                    chosen[place] = name
-                break
-    distinct: list[str] = []
-    for name in chosen:
-        distinct.append(unused_name(name, distinct))
-    return distinct
-
-
-def name_meant(given: str | os.PathLike[str], sources: Sequence[Any], names: Sequence[str]) -> str:
-    """The name of the study that the user gave by its name, file or folder; else the text as it is.
-
-    >>> [name_meant(text, ["x/a.csv", "b.csv"], ["a", "b"]) for text in ("x", "./b.csv", "c")]
-    ['a', 'b', 'c']
-    """
-    text = os.fspath(given)
-    files = {name: path for name, path in zip(names, map(path_of, sources), strict=True) if path}
-    fitting = [name for name, path in files.items() if path.resolve() == Path(text).resolve()]
-    fitting = fitting or [name for name, path in files.items() if text in path.parts[-2:]]
-    return fitting[0] if len(fitting) == 1 and text not in names else text
-
-
-def unused_name(name: str, taken: Collection[str]) -> str:
-    """The name, numbered if need be."""
-    attempts = (name, *(f"{name}_{number}" for number in range(2, 2 * len(taken) + 3)))
-    return next(attempt for attempt in attempts if not any(_clash(attempt, t) for t in taken))
-
-
-def _clash(one: str, other: str) -> bool:
-    """Whether the two would share a file, `<name>.csv` or `<name>_samples.csv`, on any system."""
-    one, other = one.casefold(), other.casefold()
-    return one == other or one == f"{other}_samples" or other == f"{one}_samples"
-
-
-def _choices(path: Path) -> list[str]:
-    """Names for one file, from the plainest to the most particular."""
-    whole = Path(os.path.normpath(path.absolute()))
-    file = Path(re.sub(r"(?i)(?<=.)\.(gz|bz2|xz|zip)$", "", whole.name))
-    if whole.is_dir() and file.suffix.lower() != ".zarr":
-        file = Path(f"{whole.name}.folder")  # a dot in a folder's name starts no extension
-    folders = whole.parts[-2:0:-1]
-    tags = [f"{folder}_{file.stem}" for folder in folders[:1]]
-    tags += [f"{file.stem}_{file.suffix[1:]}", *(f"{f}_{file.stem}" for f in folders[1:])]
-    return [_FORBIDDEN.sub("_", n).strip()[:_MAX_LENGTH] or "study" for n in (file.stem, *tags)]
-
-
-def _checked(names: list[str], count: int) -> list[str]:
-    if len(names) != count:
-        raise InputError(f"There are {count} studies but {len(names)} names. Give one for each.")
-    for place, name in enumerate(names):
-        is_text = isinstance(name, str) and 0 < len(name) <= _MAX_LENGTH
-        if not is_text or _FORBIDDEN.search(name) or name != name.strip():
-            raise InputError(
-                f"{name!r} cannot name a study. Use 1 to {_MAX_LENGTH} characters, without "
-                '/ \\ : * ? " < > | and without spaces at the ends.'
-            )
-        for other in names[:place]:
-            if _clash(name, other):
-                raise InputError(f"The study names {other!r} and {name!r} clash. Change one.")
-    return names

@@ -8,6 +8,7 @@ from collections.abc import Mapping
 from anndata import AnnData
 
 from featmatch.export.merged import require_exportable
+from featmatch.matching.decisions import apply_decisions
 from featmatch.merging.coordinates import choose_scale_study
 from featmatch.merging.harmonising import protected_design
 from featmatch.merging.originals import split_input
@@ -15,30 +16,44 @@ from featmatch.merging.samples import sample_metadata
 from featmatch.model.errors import InputError
 from featmatch.model.progress import Progress
 from featmatch.model.settings import RunSettings
+from featmatch.pipeline.earlier import reusable_pairs
 from featmatch.pipeline.inputs import read_inputs
 from featmatch.pipeline.options import Job
 from featmatch.pipeline.record import record_run
 from featmatch.pipeline.schedule import MOST_FOR_ALL_PAIRS, plan_more_pairs, plan_pairs
 from featmatch.pipeline.user_pairs import read_opinions
-from featmatch.pipeline.workers import Workers, match_pairs
+from featmatch.pipeline.workers import Workers, pair_matcher
 from featmatch.preprocessing import Prepared, prepare
 from featmatch.result import MatchResult
 
 
 def run(job: Job, workers: Workers, progress: Progress) -> MatchResult:
     job, studies, warnings = read_inputs(job, progress)
-    opinions = read_opinions(job, studies)
-    _require_mergeable(job.settings, studies)
+    settings, opinions = job.settings, read_opinions(job, studies)
+    own = {name: study for name, study in studies.items() if name not in job.guides}
+    _require_mergeable(settings, own)
     are_many = len(studies) > MOST_FOR_ALL_PAIRS
-    scale_study = choose_scale_study(studies, job.settings.reference, ties_by_content=are_many)
+    scale_study = choose_scale_study(own, settings.reference, ties_by_content=are_many)
 
     prepared = _prepare_all(job, studies, progress)
     profiles = {name: study.profiles for name, study in prepared.items()}
-    tasks = plan_pairs(studies, job.settings, scale_study, opinions)
-    pairs = match_pairs(profiles, tasks, workers, progress)
-    if tasks := plan_more_pairs(studies, job.settings, scale_study, opinions, pairs):
-        pairs |= match_pairs(profiles, tasks, workers, progress)
-    record = record_run(job, studies, prepared, opinions.decisions, pairs, scale_study, warnings)
+    pairs = reusable_pairs(job, opinions)
+    with pair_matcher(profiles, workers, progress) as match_all:
+        tasks = plan_pairs(studies, settings, scale_study, opinions)
+        pairs |= match_all([task for task in tasks if task.names not in pairs])
+        if tasks := plan_more_pairs(studies, settings, scale_study, opinions, pairs):
+            pairs |= match_all(tasks)
+    pairs, changes = apply_decisions(studies, pairs, opinions.decisions, settings.matching)
+    record = record_run(
+        job,
+        studies,
+        prepared,
+        opinions,
+        pairs,
+        scale_study,
+        warnings=warnings,
+        changes=changes,
+    )
     return MatchResult(record, studies, pairs)
 
 

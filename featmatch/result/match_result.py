@@ -12,18 +12,18 @@ from anndata import AnnData
 from scipy.sparse import csr_array
 from threadpoolctl import threadpool_limits
 
-from featmatch.export.store import open_store
+from featmatch.export.output_folder import UNFINISHED
+from featmatch.export.store import RECORD, open_store
 from featmatch.merging.building import build_consensus, group_members
 from featmatch.merging.harmonising import checked_steps
-from featmatch.merging.members import pair_tables
 from featmatch.merging.pooled import merged_study
 from featmatch.model.consensus import Consensus
 from featmatch.model.pair import PairMatch
 from featmatch.model.progress import Progress, silent
-from featmatch.model.records import Records
+from featmatch.model.records import Records, without_guide_pairs, without_guides
 from featmatch.model.run import RunRecord, run_to_json
 from featmatch.model.settings import Join
-from featmatch.result.tables import annotated_input, confidence_matrix
+from featmatch.result.tables import annotated_input, confidence_matrix, listed_pairs
 from featmatch.result.writing import write_result
 from featmatch.views.explanation import Explanation, explain
 from featmatch.views.report import notebook_summary
@@ -37,7 +37,8 @@ class MatchResult:
     Attributes
     ----------
     studies
-        The inputs as they were read, by name. They share `X` with inputs given in memory.
+        The inputs as they were read, by name, without the guides. They share `X` with inputs given
+        in memory.
     pairs
         For each pair of study names that was matched, all its candidates and its summary.
     """
@@ -50,8 +51,9 @@ class MatchResult:
         consensus: Consensus | None = None,
     ) -> None:
         self._record = record
-        self.studies = studies
-        self.pairs = pairs
+        self._all_studies, self._all_pairs = studies, pairs
+        self.studies = without_guides(studies, record)
+        self.pairs = without_guide_pairs(pairs, record)
         self._consensus = consensus
 
     @property
@@ -62,8 +64,8 @@ class MatchResult:
         """
         if self._consensus is None:
             with threadpool_limits(1):  # as in matching, so that sums are taken in one order
-                self._consensus = build_consensus(self.studies, self.pairs, self._record)
-        return Records(self._record, self.studies, self.pairs, self._consensus)
+                self._consensus = build_consensus(self._all_studies, self._all_pairs, self._record)
+        return Records(self._record, self._all_studies, self._all_pairs, self._consensus)
 
     @cached_property
     def run(self) -> dict[str, Any]:
@@ -73,14 +75,12 @@ class MatchResult:
     @cached_property
     def matches(self) -> pd.DataFrame:
         """The accepted pairs, as in matches.csv."""
-        tables = pair_tables(self.pairs, self.members, accepted_only=True)
-        return pd.concat(tables, ignore_index=True)
+        return listed_pairs(self.pairs, self.members, accepted_only=True)
 
     @cached_property
     def candidates(self) -> pd.DataFrame:
         """Every pair of confidence 0.001 or more, as in candidates.csv."""
-        tables = pair_tables(self.pairs, self.members, accepted_only=False)
-        return pd.concat(tables, ignore_index=True)
+        return listed_pairs(self.pairs, self.members, accepted_only=False)
 
     @property
     def consensus(self) -> pd.DataFrame:
@@ -95,7 +95,7 @@ class MatchResult:
         if self._consensus is not None:
             return self._consensus.members
         with threadpool_limits(1):
-            return group_members(self.studies, self.pairs, self._record)
+            return group_members(self._all_studies, self._all_pairs, self._record)
 
     @property
     def samples(self) -> pd.DataFrame:
@@ -188,13 +188,21 @@ class MatchResult:
 
     def __repr__(self) -> str:
         studies = ", ".join(f"{s.name}: {s.n_features:,}" for s in self._record.studies)
-        matches = sum(pair.n_matches for pair in self._record.pairs)
+        matches = sum(pair.n_matches for pair in self._record.own_pairs)
         state = "converged" if self._record.converged else "not converged"
         verdict = self._record.verdict.code
         return f"MatchResult({studies} features; {matches:,} matches; {verdict}; {state})"
 
     def _repr_html_(self) -> str:
         return notebook_summary(self.records)
+
+
+def is_result(source: object) -> bool:
+    """Whether this is a result or its folder, also an unfinished one, which `load` explains."""
+    if isinstance(source, str | os.PathLike):
+        folder = Path(source).expanduser()
+        return any((folder / name).is_file() for name in (RECORD, UNFINISHED))
+    return isinstance(source, MatchResult)
 
 
 def load(folder: str | os.PathLike[str]) -> MatchResult:
@@ -204,4 +212,4 @@ def load(folder: str | os.PathLike[str]) -> MatchResult:
     inputs need not exist any more. The studies and pairs are read when they are first needed.
     """
     stored = open_store(Path(folder).expanduser())
-    return MatchResult(stored.run, stored.studies, stored.pairs, stored.consensus)
+    return MatchResult(stored.run, stored.all_studies, stored.all_pairs, stored.consensus)

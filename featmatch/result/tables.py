@@ -10,9 +10,8 @@ from featmatch.merging.annotation.records import annotated_input as with_receive
 from featmatch.merging.members import MIN_LISTED, pair_tables
 from featmatch.model.consensus import Pairs
 from featmatch.model.errors import InputError
+from featmatch.model.pair import CANDIDATE_COLUMNS
 from featmatch.model.records import Records
-
-# Find the pair of studies that a caller names.
 
 
 def matched_pair(
@@ -35,13 +34,12 @@ def matched_pair(
     )
 
 
-# Tables that combine the pairs or the inputs with the consensus.
-
-
-def listed_pairs(records: Records, *, accepted_only: bool) -> pd.DataFrame:
-    """The rows of matches.csv, or of candidates.csv."""
-    tables = pair_tables(records.pairs, records.consensus.members, accepted_only=accepted_only)
-    return pd.concat(tables, ignore_index=True)
+def listed_pairs(pairs: Pairs, members: pd.DataFrame, *, accepted_only: bool) -> pd.DataFrame:
+    """The rows of matches.csv, or of candidates.csv. One study with its guides has none."""
+    if not pairs:
+        columns = ["study_a", "id_a", "study_b", "id_b", *CANDIDATE_COLUMNS[2:], "consensus_id"]
+        return pd.DataFrame(columns=columns)
+    return pd.concat(pair_tables(pairs, members, accepted_only=accepted_only), ignore_index=True)
 
 
 def confidence_matrix(

@@ -43,7 +43,7 @@ def write_result(
         merged, values = merged_parts(studies, consensus, run, run.settings.merging)
         progress("Writing the merged table", 0, None)
         write_merged(records, merged, values, folder, exports)
-        matches = listed_pairs(records, accepted_only=True)
+        matches = listed_pairs(records.pairs, consensus.members, accepted_only=True)
         outcome = _outcome(records, matches, merged)
         warnings = dict.fromkeys([*run.warnings, *correction_warnings(corrections_of(merged))])
         run = replace(run, warnings=tuple(warnings))

@@ -6,7 +6,7 @@ import pytest
 
 import featmatch
 from featmatch.chemistry.spectra import spectra_of
-from featmatch.pipeline.options import study_names
+from featmatch.pipeline.sources import name_sources, study_names
 
 
 @pytest.mark.parametrize(
@@ -26,7 +26,7 @@ def test_studies_get_distinct_names(paths, names):
 @pytest.mark.parametrize("names", [["a"], ["a", "A"], ["a", "../b"], ["a", ""], ["a", "b:c"]])
 def test_unusable_names_are_refused(names):
     with pytest.raises(featmatch.InputError):
-        study_names(["x.csv", "y.csv"], names)
+        name_sources(["x.csv", "y.csv"], None, names)
 
 
 def test_the_same_file_twice_is_refused_and_a_copy_warned_of(planted, tmp_path):

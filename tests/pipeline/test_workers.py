@@ -11,6 +11,9 @@ import pandas as pd
 import pytest
 
 import featmatch
+from featmatch.pipeline import workers
+
+LOOPBACK = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0", "scheduler_port": 0}
 
 
 @pytest.fixture(scope="module")
@@ -78,8 +81,7 @@ def test_workers_end_quietly_with_the_main_process(stop, when):
 
 def test_a_dask_cluster_gives_the_serial_result(serial):
     distributed = pytest.importorskip("distributed")
-    loopback = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0", "scheduler_port": 0}
-    with distributed.LocalCluster(n_workers=1, threads_per_worker=2, **loopback) as cluster:
+    with distributed.LocalCluster(n_workers=1, threads_per_worker=2, **LOOPBACK) as cluster:
         assert_same(featmatch.match(serial.studies, scheduler=cluster.scheduler_address), serial)
         with pytest.raises(featmatch.InputError, match="m/z"):
             without_mz = serial.studies["c"].copy()
@@ -87,3 +89,45 @@ def test_a_dask_cluster_gives_the_serial_result(serial):
             featmatch.match(
                 {**serial.studies, "c": without_mz}, scheduler=cluster.scheduler_address
             )
+
+
+def test_a_dask_run_survives_the_loss_of_a_worker(serial):
+    distributed = pytest.importorskip("distributed")
+    with distributed.LocalCluster(n_workers=2, threads_per_worker=1, **LOOPBACK) as cluster:
+        killed = []
+
+        def kill_one(stage, done, total):
+            if stage == "Matching pairs of studies" and not killed:
+                killed.append(cluster.workers[0].pid)
+                os.kill(killed[0], signal.SIGKILL)
+
+        address = cluster.scheduler_address
+        assert_same(featmatch.match(serial.studies, scheduler=address, progress=kill_one), serial)
+        assert killed
+
+
+def test_a_worker_of_another_version_is_refused(serial, monkeypatch):
+    distributed = pytest.importorskip("distributed")
+    monkeypatch.setattr(workers, "__version__", "0.0.1")
+    with (
+        distributed.LocalCluster(n_workers=1, **LOOPBACK) as cluster,
+        pytest.raises(featmatch.InputError, match=r"this run has 0\.0\.1"),
+    ):
+        featmatch.match(serial.studies, scheduler=cluster.scheduler_address)
+
+
+def test_a_long_run_uses_the_cores_unasked_and_a_short_one_does_not(serial, monkeypatch):
+    sizes = []
+
+    def pool(size):
+        sizes.append(size)
+        return ThreadPoolExecutor(size)
+
+    monkeypatch.setattr(workers, "local_pool", pool)
+    monkeypatch.setattr(workers, "cpu_count", lambda: 2)
+    featmatch.match(serial.studies)
+    monkeypatch.setattr(workers, "_FEATURES_PER_PROCESS", 1000)
+    featmatch.match(serial.studies, jobs=1)
+    assert not sizes
+    assert_same(featmatch.match(serial.studies), serial)
+    assert sizes == [2]

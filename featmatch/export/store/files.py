@@ -1,11 +1,11 @@
 """The files of a stored result: run.json, and Parquet files that are parsed on use."""
 
 import json
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, Literal, TypeVar
+from typing import Any, Literal
 
 import msgspec
 import numpy as np
@@ -21,34 +21,6 @@ from featmatch.model.errors import InputError
 from featmatch.model.run import FORMAT, FORMAT_VERSION, RunRecord, run_to_json
 
 # The store's Parquet files, which are opened at once and parsed on use.
-
-Key = TypeVar("Key")
-Value = TypeVar("Value")
-
-
-class OnDemand(Mapping[Key, Value]):
-    """A mapping whose values are made when they are first asked for."""
-
-    def __init__(self, makers: Mapping[Key, Callable[[], Value]]) -> None:
-        self._makers = makers
-        self._made: dict[Key, Value] = {}
-
-    def __getitem__(self, key: Key) -> Value:
-        if key not in self._made:
-            self._made[key] = self._makers[key]()
-        return self._made[key]
-
-    def __contains__(self, key: object) -> bool:
-        return key in self._makers
-
-    def __iter__(self) -> Iterator[Key]:
-        return iter(self._makers)
-
-    def __len__(self) -> int:
-        return len(self._makers)
-
-    def __reduce__(self) -> tuple[type, tuple[list[tuple[Key, Value]]]]:
-        return dict, (list(self.items()),)
 
 
 class StoredTable:

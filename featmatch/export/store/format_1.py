@@ -70,7 +70,7 @@ def upgraded_records(records: Records, paths: Iterable[str]) -> Records:
         pairs=tuple(pair.findings for pair in pairs.values()),
         input_paths=tuple(path for path in map(Path, paths) if path.is_absolute()),
     )
-    return replace(records, run=run, pairs=pairs)
+    return replace(records, run=run, all_pairs=pairs)
 
 
 def _with_later_columns(table: pd.DataFrame, a: pd.DataFrame, b: pd.DataFrame) -> pd.DataFrame:

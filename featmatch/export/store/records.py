@@ -14,7 +14,6 @@ from featmatch.chemistry.spectra import Spectra, spectra_of, with_spectra
 from featmatch.export.store import format_1
 from featmatch.export.store.files import (
     RECORD,
-    OnDemand,
     StoredTable,
     read_content,
     read_values,
@@ -24,7 +23,7 @@ from featmatch.export.store.files import (
 )
 from featmatch.model.consensus import Consensus, mark_as_merged
 from featmatch.model.pair import PairMatch, PairSummary
-from featmatch.model.records import Records
+from featmatch.model.records import OnDemand, Records
 from featmatch.model.run import StudyRecord, from_plain, run_from_json, to_plain
 
 _SUMMARIES = "summaries.json"
@@ -41,8 +40,8 @@ def write_store(folder: Path, records: Records) -> None:
     store = folder / "store"
     store.mkdir()
     for number, study in enumerate(records.run.studies, 1):
-        _write_study(records.studies[study.name], store / f"study-{number}")
-    pairs = [records.pairs[pair.study_a, pair.study_b] for pair in records.run.pairs]
+        _write_study(records.all_studies[study.name], store / f"study-{number}")
+    pairs = [records.all_pairs[pair.study_a, pair.study_b] for pair in records.run.pairs]
     for number, pair in enumerate(pairs, 1):
         write_table(pair.candidates, store / f"pair-{number}.parquet")
     summaries = json.dumps(to_plain([pair.findings for pair in pairs]))
