@@ -4,7 +4,7 @@ import pytest
 from anndata import AnnData
 
 import featmatch
-from featmatch.model.pair import PairMatch, PairSummary
+from featmatch.model.pair import CANDIDATE_COLUMNS, PairMatch, PairSummary
 from featmatch.model.run import from_plain
 from featmatch.pipeline import workers
 
@@ -88,6 +88,7 @@ def planted_pair(a, b, confidences, settings, changes):
         "mass_column": "mz",
         "name_agreement": None,
     }
+    table = table.reindex(columns=CANDIDATE_COLUMNS)
     return PairMatch(table, from_plain(PairSummary, summary | changes))
 
 

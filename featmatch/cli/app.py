@@ -1,8 +1,9 @@
 """The `featmatch` program and its commands."""
 
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
+from typer.core import TyperGroup
 
 from featmatch import __version__
 from featmatch.cli.associate import associate
@@ -13,7 +14,26 @@ from featmatch.cli.match import match
 from featmatch.cli.plan import plan
 from featmatch.cli.simulate import simulate
 
+_SPECIALISED = ("associate", "plan")
+
+
+class _Commands(TyperGroup):
+    """Lists the specialised commands apart from the main ones."""
+
+    def format_commands(self, ctx: Any, formatter: Any) -> None:
+        for title, is_specialised in (("Commands", False), ("Specialised analyses", True)):
+            with formatter.section(title):
+                formatter.write_dl(
+                    [
+                        (name, command.get_short_help_str(formatter.width))
+                        for name, command in self.commands.items()
+                        if (name in _SPECIALISED) == is_specialised
+                    ]
+                )
+
+
 app = typer.Typer(
+    cls=_Commands,
     add_completion=False,
     no_args_is_help=True,
     pretty_exceptions_enable=False,

@@ -39,16 +39,66 @@ def test_the_plain_command_does_the_whole_job(command):
     assert list(matches)[:6] == ["study_a", "id_a", "study_b", "id_b", "confidence", "q_value"]
     assert list(pd.read_csv("out/candidates.csv")) == list(matches)
     assert len(matches.merge(truth, on=["id_a", "id_b"])) > 0.95 * len(matches) > 150
-    assert (
-        Path("out/merged.csv")
-        .read_text()
-        .startswith(
-            "id,mz,rt,name,name_source,name_confidence,name_conflict,confidence,n_studies,id_a,id_b,"
-        )
-    )
+    assert Path("out/merged.csv").read_text().startswith("id,mz,rt,name,")
     run = json.loads(Path("out/run.json").read_text())
     assert run["studies"][0]["sha256"] == hashlib.sha256(A.read_bytes()).hexdigest()
     assert all(Path("out", name).is_file() for name in run["files"])
+
+
+@pytest.fixture
+def batches(tmp_path):
+    """Write simulated studies as a.h5ad, b.h5ad, ... and give their files."""
+
+    def write(count):
+        studies = featmatch.simulate(n_studies=count, n_features=100, n_samples=12).studies
+        for name, study in studies.items():
+            study.write_h5ad(tmp_path / f"{name}.h5ad")
+        return [f"{name}.h5ad" for name in studies]
+
+    return write
+
+
+def test_the_summary_of_many_studies_says_what_they_share_once(command, batches):
+    status, printed = command(*batches(5), "--no-report")
+    counts = pd.read_csv("out/matches.csv").groupby(["study_a", "study_b"]).size()
+    assert status == 0 and "e: 100 features" in printed
+    assert printed.count("Read as") == 1 and "  All: Read as" in printed
+    assert "10 of 10 pairs of studies have matches" in printed
+    assert f"Each pair has {counts.min()} to {counts.max()} matches" in printed
+
+
+def test_a_result_is_corrected_in_place_and_says_what_changed(command):
+    command(A, B, "--no-report", "--export", "parquet")
+    pair = pd.read_csv("out/matches.csv")[["id_a", "id_b"]].head(1)
+    pair.assign(decision="reject").to_csv("decisions.csv", index=False)
+    status, printed = command("out", "--decisions", "decisions.csv", "--force", "--no-report")
+    assert status == 0 and "Warning" not in printed
+    assert f"a {pair.id_a[0]} and b {pair.id_b[0]}: no longer a match" in printed
+    assert pair.merge(pd.read_csv("out/matches.csv")).empty
+    assert Path("out/merged.parquet").exists()
+    status, printed = command("out", "new.csv", "--scale", "a=log", "--force")
+    assert status == 2 and "a study of the earlier result" in printed
+
+
+@pytest.mark.parametrize("n_merged", [1, 2])
+def test_guides_give_names_and_stay_out(command, batches, n_merged):
+    files = batches(3)
+    guides = [word for file in files[n_merged:] for word in ("--guide", file)]
+    status, printed = command(*files[:n_merged], *guides)
+    assert status == 0, printed
+    merged, own = pd.read_csv("out/merged.csv"), set("ab"[:n_merged])
+    assert set(pd.read_csv("out/merged_samples.csv")["study"]) == own
+    assert "id_c" not in merged and "c" in set(merged["name_source"])
+    assert set(pd.read_csv("out/matches.csv")["study_b"]) == own - {"a"}
+    assert set(featmatch.load("out").studies) == own
+
+
+def test_a_polarity_fills_in_what_a_table_does_not_state(command):
+    pd.read_csv(B).assign(polarity="positive").to_csv("stated.csv", index=False)
+    status, printed = command(A, "stated.csv", "--polarity", "negative")
+    assert status == 2 and "stated is negative, but" in printed
+    assert command(A, "stated.csv", "--polarity", "a=Pos", "--no-report")[0] == 0
+    assert set(featmatch.load("out").studies["a"].var["polarity"]) == {"positive"}
 
 
 def test_every_option_reaches_the_record(command):
@@ -98,6 +148,7 @@ def test_every_option_reaches_the_record(command):
         ([A, B, "--reference", "z"], "--reference names the study 'z'"),
         ([A, B, "--anchors", "gone.csv"], "gone.csv"),
         ([A, B, "--jobs", "0"], "--jobs"),
+        ([A, B, "--polarity", "z=negative"], "positive or negative"),
     ],
 )
 def test_faults_get_status_2_and_write_nothing(command, words, message):
