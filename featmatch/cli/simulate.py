@@ -11,7 +11,9 @@ from featmatch.views.progress_display import shown_progress
 
 def simulate(
     output: Annotated[Path, typer.Option("--output", "-o", metavar="DIR", help="Where to write.")],
-    n_studies: Annotated[int, typer.Option(help="Up to 1,000, named a to z, then s27, s28, ...")] = 2,
+    n_studies: Annotated[
+        int, typer.Option(help="Up to 1,000, named a to z, then s27, s28, ...")
+    ] = 2,
     n_features: Annotated[int, typer.Option(help="In each study.")] = 500,
     n_samples: Annotated[int, typer.Option(help="In each study, besides QCs and blanks.")] = 60,
     overlap: Annotated[

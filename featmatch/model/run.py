@@ -9,7 +9,7 @@ import msgspec
 
 from featmatch.model.pair import PairSummary, Verdict
 from featmatch.model.reading import ReadingFacts, ReadOptions
-from featmatch.model.settings import PreprocessSettings, RunSettings
+from featmatch.model.settings import Command, PreprocessSettings, RunSettings
 
 FORMAT, FORMAT_VERSION = "featmatch-result", 3
 SideRole = Literal["anchors", "decisions", "samples", "annotations", "spectra", "companion"]
@@ -120,14 +120,6 @@ class Outcome:
     """What harmonising corrected, in sentences."""
     corrections_in_methods: tuple[str, ...] = ()
     """The same, worded for a paper's methods."""
-
-
-@dataclass(frozen=True)
-class Command:
-    """The command line that repeats a run, with and without the folders of its files."""
-
-    words: tuple[str, ...]
-    without_folder: tuple[str, ...]
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -130,3 +130,11 @@ class RunSettings:
     carry: tuple[str, ...] = ()
     export: tuple[str, ...] = ()
     merging: MergeSettings = MergeSettings()
+
+
+@dataclass(frozen=True)
+class Command:
+    """The command line that repeats a run, with and without the folders of its files."""
+
+    words: tuple[str, ...]
+    without_folder: tuple[str, ...]

@@ -36,10 +36,10 @@ def test_the_command_parses_to_the_options_that_were_given():
     assert parsed(*words[2:]).params == given.params
 
 
-def test_earlier_decisions_and_a_private_address_are_left_out():
+def test_a_private_address_is_left_out():
     extra = ["--decisions", "old.csv", "--force", "--scheduler", "tcp://cluster.invalid:8786"]
     command = rerun_command(parsed("a.csv", "b.csv", "-o", "out", *extra))
-    assert shlex.join(command.words) == "featmatch match a.csv b.csv -o out"
+    assert shlex.join(command.words) == "featmatch match a.csv b.csv -o out --decisions old.csv"
 
 
 def test_no_absolute_path_or_user_name_is_kept(home):
