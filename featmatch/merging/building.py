@@ -8,14 +8,14 @@ from anndata import AnnData
 from featmatch.merging.annotation.transfer import transfer_annotations
 from featmatch.merging.coordinates import FittedPair, in_name_order
 from featmatch.merging.families import with_families
-from featmatch.merging.features import describe_features, flag_features
+from featmatch.merging.features import describe_features, flag_features, in_reading_order
 from featmatch.merging.members import build_members, collect_links, pair_tables
 from featmatch.merging.methods import Methods, join_methods
 from featmatch.merging.originals import Numbering, original_studies, split_by_method
 from featmatch.merging.same_compounds import with_same_compounds
 from featmatch.merging.samples import build_samples
 from featmatch.model.columns import plain
-from featmatch.model.consensus import Consensus, Pairs, merged_from
+from featmatch.model.consensus import Consensus, Pairs
 from featmatch.model.run import RunRecord
 
 
@@ -27,7 +27,7 @@ def build_consensus(studies: Mapping[str, AnnData], pairs: Pairs, record: RunRec
         studies,
         members,
         pd.concat(pair_tables(pairs, members, accepted_only=True)),
-        merged_inputs=[name for name, study in studies.items() if merged_from(study)],
+        min_confidence=record.settings.matching.min_confidence,
         carry=record.settings.carry,
         shifts=shifts,
         chosen=record.chosen_names,
@@ -44,10 +44,10 @@ def build_consensus(studies: Mapping[str, AnnData], pairs: Pairs, record: RunRec
         flags=flags,
         shifts=shifts,
     )
-    features = with_families(features, parts, members)
+    features = with_same_compounds(with_families(features, parts, members), originals, members)
     return Consensus(
         members=members,
-        features=plain(with_same_compounds(features, originals, members)),
+        features=plain(in_reading_order(features, (original.name for original in originals))),
         samples=build_samples(originals, pairs, members, methods),
         transfers=annotations.transfers,
         conflicts=annotations.conflicts,

@@ -10,7 +10,7 @@ import pandas as pd
 from anndata import AnnData
 from numpy.typing import NDArray
 
-from featmatch.matching.summary import curves_through
+from featmatch.matching.curves import curves_through
 from featmatch.merging.methods import Methods
 from featmatch.merging.originals import Numbering
 from featmatch.model.consensus import Pairs, merged_from

@@ -8,12 +8,12 @@ import pandas as pd
 from featmatch.chemistry.families import MONOISOTOPIC, Families, assemble, find_links
 from featmatch.chemistry.ion_links import MAX_SAMPLES, STATED
 from featmatch.chemistry.names import names_agree
-from featmatch.merging.harmonising.acquisition import row_medians
 from featmatch.merging.members import rows_by_study
 from featmatch.merging.originals import OriginalStudy
 from featmatch.model.columns import as_number, as_text
 from featmatch.model.study import reading_facts
 from featmatch.preprocessing import log_values
+from featmatch.preprocessing.dilution import log_dilution
 
 FAMILY_COLUMNS = ("family_id", "family_role", "family_main", "name_inferred")
 
@@ -27,7 +27,7 @@ _DESCRIPTORS = ("method", "polarity", "name", "adduct", "ion_group", "ion_family
 def with_families(
     features: pd.DataFrame, originals: Sequence[OriginalStudy], members: pd.DataFrame
 ) -> pd.DataFrame:
-    """The consensus features with `FAMILY_COLUMNS`, placed before their `adduct`."""
+    """The consensus features with `FAMILY_COLUMNS`."""
     rows = rows_by_study(members)
     links, seen, can_tell = [], [], []
     for number, original in enumerate(sorted(originals, key=lambda original: original.name)):
@@ -53,8 +53,7 @@ def with_families(
     ids = features.index.to_numpy(dtype=object)
     columns = ids[families.family], families.role, families.main, _inferred(families, features)
     added = pd.DataFrame(dict(zip(FAMILY_COLUMNS, columns, strict=True)), index=features.index)
-    place = list(features).index("adduct")
-    return pd.concat([features.iloc[:, :place], added, features.iloc[:, place:]], axis=1)
+    return pd.concat([features, added], axis=1)
 
 
 def _own_view(original: OriginalStudy) -> tuple[pd.DataFrame, np.ndarray]:
@@ -69,7 +68,7 @@ def _own_view(original: OriginalStudy) -> tuple[pd.DataFrame, np.ndarray]:
     level = pd.DataFrame(logs, copy=False).mean()
     centred = logs - level.to_numpy()
     if len(level) >= _FEWEST_FOR_DILUTION:
-        centred -= row_medians(centred)[:, None]  # Dilution moves all features alike.
+        centred -= log_dilution(logs, level.to_numpy())[:, None]
     if (column := reading_facts(study).level_column) in given:
         level = as_number(given[column])
     elif original.scale == "standardised":

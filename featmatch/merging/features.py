@@ -14,10 +14,27 @@ from featmatch.merging.methods import Methods
 from featmatch.merging.originals import Numbering, OriginalStudy
 from featmatch.model.columns import as_number, as_text, joined_by_row, plain
 from featmatch.model.consensus import merged_from
+from featmatch.model.effects import brought_effects
 
-_LEADING = ["mz", "rt", "name", "name_source", "name_confidence", "name_conflict"]
+# The order of the columns. `id_<study>` follows the first group, and all others the second.
+_FIRST = ("mz", "rt", "name", "method", "polarity", "confidence", "n_studies")
+_SECOND = (
+    *("adduct", "formula", "identification_level", "name_confidence", "name_source"),
+    *("name_conflict", "family_id", "family_main", "family_role", "name_inferred"),
+    *("same_compound", "split_peak", "high_in_blanks", "neutral_mass", "ccs"),
+    *("inchikey", "database_id", "name_source_id", "name_in_source", "name_transferred"),
+    *("name_alternatives", "source_identification_level", "mass_check", "mass_error_ppm"),
+    *(
+        "same_compound_with",
+        "split_peak_with",
+        "high_in_blanks_of",
+        "former_ids",
+        "kept_apart_from",
+    ),
+)
 _WHERE_GIVEN = ["neutral_mass", "polarity", "method", "ccs"]
 _MERGE_COLUMNS = (
+    *("former_ids", "kept_apart_from"),
     *("id", "mz", "rt", "confidence", "n_studies", *_WHERE_GIVEN),
     *("split_peak", "split_peak_with", "high_in_blanks", "high_in_blanks_of"),
     *("same_compound", "same_compound_with"),
@@ -54,22 +71,38 @@ def describe_features(
         pd.DataFrame({f"{kind}_{name}": table[kind] for name, table in own.items()})
         for kind in ("id", "mz", "rt")
     )
-    described = _position(Numbering(studies), members, methods, shifts).join(annotations)
+    effects = [
+        brought_effects(study.study, study.name)
+        .iloc[study.columns]
+        .set_axis(rows[study.input_name][study.columns])
+        .add_suffix(f"_{study.name}")
+        for study in originals
+    ]
+    effects = [table.reindex(ids.index) for table in effects if len(table.columns)]
+    described = _position(Numbering(studies), members, methods, shifts)
     table = pd.concat(
         [
-            described[_LEADING],
+            described[["mz", "rt"]],
             _confidence(studies, members, rows).rename("confidence"),
             id_columns.notna().sum(axis=1).rename("n_studies"),
             id_columns,
-            annotations.drop(columns=_LEADING, errors="ignore"),
+            annotations,
             described[_WHERE_GIVEN].dropna(axis=1, how="all"),
             flags,
             mz_columns,
             rt_columns,
+            *effects,
         ],
         axis=1,
     )
+    table = table.loc[:, ~table.columns.duplicated(keep="last")]
     return plain(table).set_axis(pd.Index(ids, dtype=object, name="id"))
+
+
+def in_reading_order(features: pd.DataFrame, studies: Iterable[str]) -> pd.DataFrame:
+    """What a row is and who has it come first, then its flags, then the details."""
+    leading = [*_FIRST, *(f"id_{name}" for name in studies), *_SECOND]
+    return features[list(dict.fromkeys([*filter(features.__contains__, leading), *features]))]
 
 
 def _position(

@@ -15,7 +15,7 @@ from featmatch.merging.misplaced import move_misplaced
 from featmatch.merging.originals import Numbering
 from featmatch.merging.uncompared import join_uncompared
 from featmatch.model.columns import plain
-from featmatch.model.consensus import Pairs, merged_from
+from featmatch.model.consensus import MIN_LISTED, Pairs, merged_from
 from featmatch.model.run import RunRecord
 
 # The ids and the order of the consensus features.
@@ -56,9 +56,6 @@ def _highest_number(ids: NDArray[np.object_]) -> int:
 
 
 # The table that says which consensus feature each input feature belongs to.
-
-MIN_LISTED = 0.001
-"""The confidence below which a pair is left out of the candidates and the consensus."""
 
 
 def collect_links(pairs: Pairs, numbering: Numbering) -> Links:

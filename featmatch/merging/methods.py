@@ -22,18 +22,21 @@ OwnNames = dict[str, str | None]
 
 
 @dataclass(frozen=True)
-class Method:
+class ConsensusMethod:
     name: str | None
     own_names: OwnNames
     scale_study: str
     """Whose m/z and retention times are this method's common scale."""
 
 
+Method = ConsensusMethod
+
+
 @dataclass(frozen=True)
 class Methods:
     """Where no study names a method, there is one, without a name."""
 
-    each: tuple[Method, ...]
+    each: tuple[ConsensusMethod, ...]
     of_feature: NDArray[np.intp]
     """For each feature of the `Numbering`, its method's position in `each`."""
 
@@ -54,7 +57,7 @@ def join_methods(
 ) -> Methods:
     """Join methods of one name, and then those that match, with at most one from each study."""
     if not any("method" in study.var for study in studies.values()):
-        only = Method(None, dict.fromkeys(numbering.names), scale_study)
+        only = ConsensusMethod(None, dict.fromkeys(numbering.names), scale_study)
         return Methods((only,), np.zeros(len(numbering.study), dtype=np.intp))
 
     own = pd.DataFrame({"study": numbering.study, "method": numbering.texts("method")}).fillna("")
@@ -71,7 +74,7 @@ def join_methods(
         has_rt = bool(var["rt"].notna().any())
         return study == scale_study, has_rt, studies[study].n_obs > 0, int(sizes.iloc[k])
 
-    methods: list[Method] = []
+    methods: list[ConsensusMethod] = []
     merged = [name for name in numbering.names if merged_from(studies[name])]
     for label in np.unique(labels):
         inside = np.flatnonzero(labels == label).tolist()
@@ -79,7 +82,7 @@ def join_methods(
         name = _common_name(own_names, scale, merged)
         while name and name in [method.name for method in methods]:
             name = f"{name}_{scale}"
-        methods.append(Method(name, own_names, scale))
+        methods.append(ConsensusMethod(name, own_names, scale))
     return Methods(tuple(methods), np.unique(labels, return_inverse=True)[1][table])
 
 

@@ -14,6 +14,7 @@ from featmatch.model.columns import as_number, as_text
 from featmatch.model.consensus import merged_from
 from featmatch.model.run import RunRecord
 from featmatch.model.settings import Scale, Zeros
+from featmatch.model.study import features_by_method
 from featmatch.preprocessing import infer_scale, log_values, real_samples
 from featmatch.preprocessing.scale import infer_zeros
 
@@ -47,9 +48,8 @@ class OriginalStudy:
         if self.method is None:
             return np.ones(len(self.rows), dtype=bool)
         if "measured" in self.study.layers:
-            return np.asarray(self.study.layers["measured"])[self.rows, self.columns[0]].astype(
-                bool
-            )
+            layer = np.asarray(self.study.layers["measured"])
+            return layer[_as_slice(self.rows)][:, _as_slice(self.columns)].any(axis=1)
         # A table on disk has no layers. There, a specimen without any value was not injected.
         return np.isfinite(self.shared_values()).any(axis=1)
 
@@ -78,6 +78,21 @@ class OriginalStudy:
         return replace(
             self, rows=rows, sample_names=names, given_scale=self.scale, given_zeros=self.zeros
         )
+
+    def by_method(self, var: pd.DataFrame | None = None) -> list["OriginalStudy"]:
+        """A part for each LC method, named by the input's own `var` or by another of its size."""
+        if "method" not in self.study.var:
+            return [self]
+        methods = (self.study.var if var is None else var)[["method"]].iloc[self.columns]
+        return [
+            replace(
+                self,
+                columns=self.columns[own],
+                features=self.features.iloc[own].reset_index(drop=True),
+                method=method,
+            )
+            for method, own in features_by_method(methods).items()
+        ]
 
     def values(self, features: slice | NDArray[np.intp]) -> NDArray[np.float64]:
         """A copy of the values of some features, counted among this study's own."""
@@ -147,22 +162,8 @@ def split_by_method(
     """A part for each LC method of each study, named as in the consensus; or the whole study."""
     if "method" not in members:
         return list(originals)
-    by_input = {
-        name: column.fillna("").to_numpy() for name, column in members.groupby("study")["method"]
-    }
-    parts = []
-    for original in originals:
-        if "method" not in original.study.var:
-            parts.append(original)
-            continue
-        methods = by_input[original.input_name][original.columns]
-        for method in pd.unique(methods):
-            own = methods == method
-            columns, features = original.columns[own], original.features[own].reset_index(drop=True)
-            parts.append(
-                replace(original, columns=columns, features=features, method=method or None)
-            )
-    return parts
+    by_input = dict(list(members[["method"]].groupby(members["study"])))
+    return [part for each in originals for part in each.by_method(by_input[each.input_name])]
 
 
 def _inside(name: str, input_name: str, study: AnnData, scale: str, zeros: str) -> OriginalStudy:
@@ -176,11 +177,11 @@ def _inside(name: str, input_name: str, study: AnnData, scale: str, zeros: str) 
     return OriginalStudy(name, input_name, study, rows, columns, samples, features, scale, zeros)
 
 
-# One run of numbers for the features of all studies, so that merging can work on arrays.
-
-
 class Numbering:
-    """Numbers for the features of all studies, in the order of the studies' names."""
+    """Numbers the features of all inputs in one run, in the order of the inputs' names.
+
+    Merging works on arrays that are indexed by these numbers.
+    """
 
     def __init__(self, studies: Mapping[str, AnnData]) -> None:
         self.names = sorted(studies)

@@ -18,6 +18,7 @@ from featmatch.merging.methods import implied_polarities
 from featmatch.merging.originals import OriginalStudy
 from featmatch.merging.windows import within_reach
 from featmatch.model.columns import as_text, joined_by_row
+from featmatch.preprocessing.dilution import log_dilution
 
 Indices = NDArray[np.intp]
 Floats = NDArray[np.float64]
@@ -144,8 +145,8 @@ def _centred_logs(study: OriginalStudy, kind: Indices) -> NDArray[np.float32]:
     logs = np.empty((len(kind), len(some.rows)), dtype=np.float32)
     for features in pd.Series(kind).groupby(kind).indices.values():
         table = pd.DataFrame(some.logs(features))
-        table -= table.mean()
-        logs[features] = table.sub(table.median(axis=1), axis=0).T
+        values, mean = table.to_numpy(), table.mean().to_numpy()
+        logs[features] = (values - mean - log_dilution(values, mean)[:, None]).T
     return logs
 
 
@@ -203,10 +204,9 @@ def _joined(
     others = joined_by_row(
         (row for row, _ in kept), features.index[[o for _, o in kept]], len(features)
     )
-    table = features.assign(
-        family_id=as_text(led_by), family_main=features["family_main"] & (led_by == family)
+    return features.assign(
+        family_id=as_text(led_by),
+        family_main=features["family_main"] & (led_by == family),
+        same_compound=others.notna().to_numpy(),
+        same_compound_with=as_text(others.set_axis(features.index)),
     )
-    place = list(table).index("split_peak")
-    table.insert(place, "same_compound", others.notna().to_numpy())
-    table.insert(place + 1, "same_compound_with", as_text(others.set_axis(table.index)))
-    return table

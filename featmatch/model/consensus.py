@@ -13,6 +13,9 @@ from featmatch.model.pair import PairMatch
 Pairs = Mapping[tuple[str, str], PairMatch]
 """The matched pairs of studies, by their names."""
 
+MIN_LISTED = 0.001
+"""The confidence below which a pair is left out of the candidates and the consensus."""
+
 
 @dataclass(frozen=True, eq=False)
 class Consensus:
