@@ -17,6 +17,7 @@ from featmatch.merging.annotation.records import ANNOTATION_COLUMNS, with_annota
 from featmatch.merging.features import merge_columns
 from featmatch.merging.originals import split_input
 from featmatch.model.consensus import merged_from
+from featmatch.model.effects import brought_effects
 from featmatch.model.errors import InputError
 from featmatch.model.progress import Progress
 from featmatch.model.study import features_by_method, reading_facts
@@ -251,6 +252,12 @@ def _carried_columns(studies: Mapping[str, AnnData], requested: Sequence[str]) -
     """The further columns that travel with a name: those requested, and those merged before."""
     names = [*studies, *(name for study in studies.values() for name in merged_from(study))]
     reserved = {*merge_columns(names), "consensus_id", "study"}
+    reserved |= {
+        f"{header}_{name}"
+        for study in studies.values()
+        for name in merged_from(study)
+        for header in brought_effects(study, name)
+    }
     available = {str(column) for study in studies.values() for column in study.var} - reserved
     for column in requested:
         if column not in available and column not in ANNOTATION_COLUMNS:
