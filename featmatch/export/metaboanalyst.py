@@ -16,13 +16,23 @@ import pandas as pd
 from anndata import AnnData
 
 from featmatch.export.tables import write_csv, write_feature_csv
-from featmatch.merging.harmonising import corrected_intensities
+from featmatch.merging.harmonising import corrected_logs, corrections_of
+from featmatch.merging.harmonising.acquisition import Flags, Floats, Places, fit_groups
+from featmatch.merging.harmonising.covariates import (
+    MAX_LEVELS,
+    described_columns,
+    group_terms,
+    share_within,
+)
+from featmatch.merging.harmonising.layers import study_numbers
 from featmatch.model.columns import as_text
-from featmatch.model.errors import FeatmatchWarning
+from featmatch.model.errors import FeatmatchWarning, InputError
 
 _CONTROL_LABELS = {"qc": "QC", "blank": "Blank"}
+_NO_GROUP = "Sample"
 _FEWEST_IN_GROUP = 3
-_MOST_NUMBERED_GROUPS = 12
+_LEAST_SHARE_WITHIN = 0.25
+"""Of the labels' variance, within studies and batches. At this share the scatter is doubled."""
 _SIGNS = {"+": "_plus_", "<": "_below_", ">": "_above_", "\N{GREEK SMALL LETTER MU}": "u"}
 
 
@@ -30,32 +40,124 @@ def write_metaboanalyst(
     merged: AnnData, path: Path, peak_key: Path, sample_key: Path, *, protect: str | None
 ) -> None:
     """Write the table, and keys from its names to the consensus ids and the samples."""
-    samples = _samples(merged.obs, protect)
+    column = _label_column(merged.obs, protect)
+    samples = _samples(merged, column)
     measured = np.asarray(merged.layers["measured"])
     columns = _measured_in_every_study(measured, samples)
-    lacks_some = samples["left_out"].isna() & ~measured[:, columns].all(axis=1)
-    samples.loc[lacks_some, "left_out"] = "not measured by every method"
+    _leave_out_incomplete(samples, measured[:, columns], merged.var.iloc[columns])
     _leave_out_small_groups(samples)
     rows = np.flatnonzero(samples["left_out"].isna())
+    is_sample = samples["group"].notna().to_numpy()[rows]
+    columns = columns[measured[np.ix_(rows, columns)].all(axis=0)]  # A batch can lack some.
+
+    var, kept = merged.var.iloc[columns], samples.iloc[rows]
+    logs = _levelled_logs(merged, rows, columns, kept["label"].where(is_sample), column)
     if len(columns) == 0:
         message = f"{path.name} is empty, because no feature was measured in every study."
         warnings.warn(message, FeatmatchWarning, stacklevel=2)
-
-    var, kept = merged.var.iloc[columns], samples.iloc[rows]
     peaks = pd.DataFrame({"Sample": _peak_names(var)}, dtype=object)
-    values = corrected_intensities(merged)[np.ix_(rows, columns)]
     labels = ["Label", *kept["label"]]
-    write_feature_csv(peaks, list(kept["column"]), values, path, second_header=labels)
+    write_feature_csv(peaks, list(kept["column"]), np.exp(logs), path, second_header=labels)
     key = var[["name", "identification_level"]].reset_index(names="id")
     write_csv(peaks.set_axis(["peak"], axis=1).join(key), peak_key)
     write_csv(samples.drop(columns="study"), sample_key)
 
 
-def _samples(obs: pd.DataFrame, protect: str | None) -> pd.DataFrame:
+def _levelled_logs(
+    merged: AnnData, rows: Places, columns: Places, groups: pd.Series, name: str | None
+) -> Floats:
+    """Logs on which a plain t-test gives the result of a model with the study and the batch.
+
+    MetaboAnalyst has no term for these. So the groups' differences are estimated within them, and
+    the table holds `overall + difference + widening * residual`. Where the groups are uneven over
+    the studies, their difference is less certain than their sizes suggest, and the widening of
+    the scatter tells the test so. `groups` is missing for QCs and blanks.
+    """
+    is_sample, study = groups.notna().to_numpy(), study_numbers(merged)[rows]
+    logs, is_raw = _filled_logs(merged, rows, columns)
+    if not is_sample.any():
+        return logs
+    stratum = _strata(merged, rows[is_sample])
+    terms = group_terms(groups[is_sample])
+    share = share_within(terms, stratum) if terms.shape[1] else 1.0
+    if share < _LEAST_SHARE_WITHIN:
+        raise InputError(
+            f"--export metaboanalyst cannot give a table that is safe to test: only {share:.0%} of "
+            f"the variation in {name!r} lies within studies and batches, and MetaboAnalyst cannot "
+            "allow for them. Use featmatch compare, or --export corrected for the values alone."
+        )
+    samples = logs[is_sample]
+    fit = fit_groups(samples, terms, stratum)
+    differences = terms @ fit.slope.T
+    residuals = samples - differences
+    residuals -= fit_groups(residuals, group=stratum).mean[stratum]
+    freedom = len(terms) - terms.shape[1] - 1
+    widening = np.sqrt(freedom / max(freedom - stratum.max(), 1) / share)
+    on_scale = is_raw[is_sample] if is_raw[is_sample].any() else slice(None)
+    levelled = samples[on_scale].mean(axis=0) + differences + widening * residuals
+
+    # Blanks and QCs move with their study's samples.
+    moved = fit_groups(levelled - samples, None, study[is_sample], int(study.max()) + 1).mean
+    result = logs + moved[study]
+    result[is_sample] = levelled
+    # MetaboAnalyst takes all QCs for one pool, and would count the pools' differences as noise.
+    pools = np.asarray(merged.obsm["qc_pool"])[rows]
+    if (is_qc := (pools >= 0).any(axis=1) & ~is_sample).any():
+        pool = np.unique(pools[is_qc], axis=0, return_inverse=True)[1].ravel()
+        centred = logs[is_qc] - fit_groups(logs[is_qc], group=pool).mean[pool]
+        result[is_qc] = centred + fit_groups(result[is_qc]).mean
+    # One factor on a feature changes no test, and keeps it within the intensities that were read.
+    highest = np.fmax.reduce(logs[is_raw if is_raw.any() else slice(None)], axis=0)
+    return result - (np.fmax.reduce(result, axis=0) - highest).clip(0)
+
+
+def _filled_logs(merged: AnnData, rows: Places, columns: Places) -> tuple[Floats, Flags]:
+    """The corrected logs, and the rows that were read as intensities.
+
+    Logs of an unknown base, and standardised values, get the spread of the other studies.
+    """
+    not_raw = {done.study for done in corrections_of(merged) if done.scale != "raw"}
+    is_raw = ~merged.obs["study"].isin(not_raw).to_numpy()[rows]
+    logs = corrected_logs(merged, "filled", rows, columns)
+    if not is_raw.all():
+        known = study_numbers(merged)[rows[is_raw] if is_raw.any() else rows]
+        location, scale = (
+            fit_groups(np.asarray(merged.varm[f"filled_{part}"])[columns].T[known]).mean
+            for part in ("location", "scale")
+        )
+        scores = np.asarray(merged.layers["filled"])[np.ix_(rows[~is_raw], columns)]
+        logs[~is_raw] = location + scale * scores
+    return logs, is_raw
+
+
+def _strata(merged: AnnData, rows: Places) -> Places:
+    """Number these injections by their study and, unless that step is off, their batch."""
+    has_batches = any(done.has("batch") for done in corrections_of(merged))
+    obs = merged.obs.iloc[rows].filter(regex="^(study|batch(_.+)?)$" if has_batches else "^study$")
+    return obs.astype(str).groupby(list(obs), dropna=False).ngroup().to_numpy()
+
+
+def _label_column(obs: pd.DataFrame, protect: str | None) -> str | None:
+    """The protected column if it has groups, else `class`, else the only column of groups."""
+    samples = obs[obs["sample_type"] == "sample"]
+    for name in (protect, "class"):
+        if name in samples and 0 < samples[name].nunique() <= MAX_LEVELS:
+            return name
+    found = [
+        name
+        for name, values in described_columns(samples)
+        if values.nunique() <= MAX_LEVELS
+        and values.groupby(samples["study"], observed=True).nunique().min() > 1
+    ]
+    return found[0] if len(found) == 1 else None
+
+
+def _samples(merged: AnnData, column: str | None) -> pd.DataFrame:
     """Each injection's `column` and `label` in the table, or why it is `left_out`."""
-    column = next(name for name in (protect, "class", "study") if _has_groups(obs, name))
+    obs = merged.obs
     kinds = as_text(obs["sample_type"])
-    groups = as_text(obs[column]).where(kinds == "sample")
+    groups = as_text(obs[column]) if column else pd.Series(_NO_GROUP, obs.index, dtype=object)
+    groups = groups.where(kinds == "sample")
     names = groups.dropna().unique()
     spelt = dict(zip(names, _plain_names(names, taken=_CONTROL_LABELS.values()), strict=True))
     labels = [_CONTROL_LABELS.get(k, spelt.get(g)) for k, g in zip(kinds, groups, strict=True)]
@@ -71,26 +173,33 @@ def _samples(obs: pd.DataFrame, protect: str | None) -> pd.DataFrame:
         dtype=object,
     )
     samples.loc[samples["label"].isna(), "left_out"] = "no group"
-    if column != "study":  # A second injection would count as a second person.
-        is_repeat = (obs["repeated_specimen"] & (kinds == "sample")).to_numpy()
-        samples.loc[is_repeat, "left_out"] = "repeated specimen"
+    # A second injection would count as a second person.
+    is_repeat = (obs["repeated_specimen"] & (kinds == "sample")).to_numpy()
+    samples.loc[is_repeat, "left_out"] = "repeated specimen"
+    aside = [f"{c.study}:{name}" for c in corrections_of(merged) for name in c.qcs_set_aside]
+    samples.loc[samples["id"].isin(aside), "left_out"] = "QC that failed or is of another pool"
     return samples
 
 
-def _has_groups(obs: pd.DataFrame, name: str | None) -> bool:
-    if name not in obs:
-        return False
-    values = obs.loc[obs["sample_type"] == "sample", name]
-    is_continuous = values.dtype.kind in "if" and values.nunique() > _MOST_NUMBERED_GROUPS
-    return name == "study" or (values.notna().any() and not is_continuous)
-
-
-def _measured_in_every_study(measured: np.ndarray, samples: pd.DataFrame) -> np.ndarray:
+def _measured_in_every_study(measured: Flags, samples: pd.DataFrame) -> Places:
     is_common = np.ones(measured.shape[1], dtype=bool)
     has_group = samples["left_out"].isna() & samples["group"].notna()
     for rows in samples[has_group].groupby("study").groups.values():
         is_common &= measured[rows].any(axis=0)
     return np.flatnonzero(is_common)
+
+
+def _leave_out_incomplete(samples: pd.DataFrame, measured: Flags, var: pd.DataFrame) -> None:
+    """Leave out the specimens that an LC method lacks, and the controls that lack any feature."""
+    method = pd.factorize(var.reindex(columns=["method"])["method"], use_na_sentinel=False)[0]
+    is_complete = np.ones(len(samples), dtype=bool)
+    for code in np.unique(method):
+        is_complete &= measured[:, method == code].any(axis=1)
+    is_sample = (samples["group"].notna() & samples["left_out"].isna()).to_numpy()
+    in_all = measured[is_sample & is_complete].all(axis=0)
+    is_complete &= measured[:, in_all].all(axis=1)
+    lacks_some = samples["left_out"].isna() & ~is_complete
+    samples.loc[lacks_some, "left_out"] = "not measured by every method"
 
 
 def _leave_out_small_groups(samples: pd.DataFrame) -> None:

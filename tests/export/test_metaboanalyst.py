@@ -60,5 +60,5 @@ def test_names_and_groups_are_those_that_it_accepts(planted, study, tmp_path):
 def test_studies_that_share_nothing_give_an_empty_table_and_a_warning(planted, study, tmp_path):
     with pytest.warns(featmatch.FeatmatchWarning, match="no feature was measured in every study"):
         _, labels, values, _ = exported(planted, {"a": study(), "b": study()}, tmp_path, {})
-    assert set(labels) == {"a", "b"}
+    assert set(labels) == {"Sample"}
     assert values.empty

@@ -1,5 +1,6 @@
-"""The unit that is corrected as one: a study's injections on one LC method."""
+"""The unit that is corrected as one, a study's injections on one LC method; and its regressions."""
 
+import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
@@ -13,7 +14,7 @@ from scipy.sparse import csr_array
 from featmatch.model.columns import as_number, as_text
 from featmatch.model.settings import Scale, Zeros
 from featmatch.preprocessing import log_values, real_samples
-from featmatch.preprocessing.dilution import row_medians
+from featmatch.preprocessing.dilution import row_medians as row_medians  # noqa: PLC0414
 
 Floats = NDArray[np.float64]
 Flags = NDArray[np.bool_]
@@ -22,7 +23,8 @@ Places = NDArray[np.intp]
 # Small enough for the many passes over a block to stay in the processor's cache.
 _CELLS_PER_BLOCK = 125_000
 _FEWEST_PER_BLOCK = 64
-_MOST_PROBE_FEATURES = 1000
+MOST_PROBE_FEATURES = 1000
+_PLATE_HEADER = re.compile(r"plate[\W_]*(id|no|nr|number|name)?\W*", re.IGNORECASE)
 
 
 @dataclass(frozen=True)
@@ -65,7 +67,13 @@ class Acquisition:
     @cached_property
     def batch(self) -> Places:
         """Each injection's batch, counted from 0. Those without one are a batch together."""
-        return pd.factorize(as_text(self._metadata("batch")), use_na_sentinel=False)[0]
+        return _codes(self._metadata("batch"))
+
+    @cached_property
+    def plate(self) -> Places:
+        """Like `batch`, from a column such as `plate` or `Plate ID`."""
+        header = next(filter(_PLATE_HEADER.fullmatch, map(str, self.samples)), "plate")
+        return _codes(self._metadata(header))
 
     @cached_property
     def injection_order(self) -> Floats:
@@ -75,7 +83,7 @@ class Acquisition:
     def probe(self) -> Places:
         """Features enough to judge whole injections by: well detected, and of all intensities."""
         by_height = np.argsort(np.fmax.reduce(self.values, axis=0), kind="stable")
-        drawn = by_height[:: len(by_height) // (2 * _MOST_PROBE_FEATURES) + 1]
+        drawn = by_height[:: len(by_height) // (2 * MOST_PROBE_FEATURES) + 1]
         detections = np.isfinite(self.logs(drawn)[self.real]).sum(axis=0)
         return np.sort(drawn[detections >= max(1, np.median(detections))])
 
@@ -95,14 +103,28 @@ class Acquisition:
         return np.asarray(log_values(self.values[rows].astype(float), self.study.scale, zeros))
 
     def blocks(self) -> Iterator[slice]:
-        step = max(_FEWEST_PER_BLOCK, _CELLS_PER_BLOCK // len(self.values))
-        return (slice(start, start + step) for start in range(0, len(self.columns), step))
+        return feature_blocks(*self.values.shape)
 
     def _metadata(self, column: str) -> pd.Series:
         for name in (f"{column}_{self.method}", column):
             if name in self.samples and self.samples[name].notna().any():
                 return self.samples[name]
         return pd.Series(np.nan, index=self.samples.index)
+
+
+def _codes(labels: pd.Series) -> Places:
+    return pd.factorize(as_text(labels), use_na_sentinel=False)[0]
+
+
+def feature_blocks(n_injections: int, n_features: int) -> Iterator[slice]:
+    step = max(_FEWEST_PER_BLOCK, _CELLS_PER_BLOCK // max(n_injections, 1))
+    return (slice(start, start + step) for start in range(0, n_features, step))
+
+
+def rows_by_group(group: Places, rows: Places) -> list[Places]:
+    """Split some injections by their group, such as the batch, keeping their order in each."""
+    rows = rows[np.argsort(group[rows], kind="stable")]
+    return np.split(rows, np.flatnonzero(np.diff(group[rows])) + 1) if len(rows) else []
 
 
 def acquisitions(study: StudyValues, samples: pd.DataFrame, rows: Places) -> Iterator[Acquisition]:
@@ -145,14 +167,18 @@ class GroupedFit:
     squares: Floats
     """Of the logs about their group's mean."""
 
+    @cached_property
+    def _solved(self) -> tuple[Floats, Places]:
+        return solve(self.information, self.score)
+
     @property
     def slope(self) -> Floats:
-        return solve(self.information, self.score)[0]
+        return self._solved[0]
 
     @property
     def variance(self) -> Floats:
         """Of the noise; about the groups' means where too few values are left for a slope."""
-        slope, rank = solve(self.information, self.score)
+        slope, rank = self._solved
         freedom = self.count.sum(axis=0) - (self.count > 0).sum(axis=0)
         return np.where(
             freedom - rank >= 2,
@@ -160,30 +186,22 @@ class GroupedFit:
             self.squares / np.maximum(freedom, 1),
         )
 
-    def with_gaps_filled(self, fill: Floats, design: Floats) -> "GroupedFit":
-        """What a fit of one group would have been, had every gap held its feature's `fill`.
 
-        With `k` of `n` values detected and `d = fill - mean`, the mean gains `d (n - k) / n` and
-        the squares `d^2 k (n - k) / n`. X'y loses `d k` times the covariates' mean over the
-        detected values less their mean over all.
-        """
-        n, k, depth = len(design), self.count[0], fill - self.mean[0]
-        overall = design.mean(axis=0)
-        centred = design - overall
-        return GroupedFit(
-            count=np.full_like(self.count, n),
-            mean=self.mean + depth * (n - k) / n,
-            covariate_mean=np.broadcast_to(overall, self.covariate_mean.shape),
-            information=np.broadcast_to(centred.T @ centred, self.information.shape),
-            score=self.score - (depth * k)[:, None] * (self.covariate_mean[0] - overall),
-            squares=self.squares + depth**2 * k * (n - k) / n,
-        )
+def membership(group: Places, n_groups: int | None = None) -> csr_array:
+    """Groups x injections, 1 for a member. A product with it sums over each group."""
+    shape = n_groups or int(group.max(initial=0)) + 1, len(group)
+    return csr_array((np.ones(len(group)), (group, np.arange(len(group)))), shape=shape)
 
 
-def fit_groups(logs: Floats, design: Floats, group: Places | None = None) -> GroupedFit:
+def fit_groups(
+    logs: Floats,
+    design: Floats | None = None,
+    group: Places | None = None,
+    n_groups: int | None = None,
+) -> GroupedFit:
     """Regress injections x features on injections x terms, in one group unless they are given."""
-    n = len(logs)
-    member = np.ones((1, n)) if group is None else csr_array((np.ones(n), (group, np.arange(n))))
+    design = np.empty((len(logs), 0)) if design is None else design
+    member = np.ones((1, len(logs))) if group is None else membership(group, n_groups)
     seen = np.isfinite(logs).astype(float)
     count = member @ seen
     # Measured from its lowest value, a feature's gaps become zeros without any masking.
@@ -216,52 +234,3 @@ def solve(information: Floats, score: Floats) -> tuple[Floats, Places]:
     known = strength > 1e-9
     along = np.einsum("fij,fi->fj", axes, score) * known / np.where(known, strength, 1)
     return np.einsum("fij,fj->fi", axes, along), known.sum(axis=1)
-
-
-# The QC injections that can be trusted as repeats of one pooled sample.
-
-_FAILED_DEVIATIONS = 4.0
-_FAILED_LOG_RATIO = np.log(1.5)
-
-
-def sound_qcs(run: Acquisition) -> Flags:
-    """The QCs of the most injected pool, without the injections that failed."""
-    sound = run.is_qc.copy()
-    if not sound.any() or len(run.probe) == 0:
-        return sound
-    logs = run.probe_logs
-    rows = np.flatnonzero(sound)
-    rows = rows[np.lexsort((run.injection_order[rows], run.batch[rows]))]
-    sound[rows] = _main_pool(logs[rows], _kinds(run, rows))
-    for batch in np.unique(run.batch[sound]):
-        rows = np.flatnonzero(sound & (run.batch == batch))
-        sound[rows] = ~_failed(logs[rows])
-    return sound
-
-
-def _kinds(run: Acquisition, rows: Places) -> Places:
-    """A number for each name without its digits: `PoolA_07` and `PoolA_08` are of one kind."""
-    names = run.samples["sample"].iloc[rows].astype(str)
-    return names.str.replace(r"[\W\d_]", "", regex=True).factorize()[0]
-
-
-def _main_pool(logs: Floats, kinds: Places) -> Flags:
-    """Mark the commonest kind if the kinds take turns and are different materials; else all."""
-    is_main = kinds == np.bincount(kinds).argmax()
-    turns = np.diff(is_main)
-    if is_main.sum() < 3 or turns.sum() < 3:
-        return np.ones(len(kinds), dtype=bool)
-    between, within = (
-        row_medians(np.abs(steps).reshape(1, -1))[0]
-        for steps in (np.diff(logs, axis=0)[turns], np.diff(logs[is_main], axis=0))
-    )
-    return is_main | (between <= 2 * within)
-
-
-def _failed(logs: Floats) -> Flags:
-    """Mark the injections that lost half their peaks, or lie far from the others' level."""
-    distance = np.abs(np.nan_to_num(row_medians(logs - row_medians(logs.T))))
-    deviation = 1.4826 * np.median(distance)
-    detections = np.isfinite(logs).sum(axis=1)
-    is_far = distance > max(_FAILED_DEVIATIONS * deviation, _FAILED_LOG_RATIO)
-    return is_far | (detections <= np.median(detections) / 2)

@@ -1,148 +1,155 @@
-"""Offsets between a study's declared batches: from its pooled QCs, or else from its samples."""
+"""Offsets between batches: from QCs of one pool where there are any, and else from the samples."""
 
-import re
 from dataclasses import dataclass
 
 import numpy as np
-import pandas as pd
-from scipy.linalg import orth
-from scipy.special import chdtrc
 
-from featmatch.merging.harmonising.acquisition import Acquisition, Flags, Floats, Places, fit_groups
-from featmatch.merging.harmonising.drift import FEWEST_QCS, LEFT_OUT_GAIN
-from featmatch.merging.harmonising.protection import MAX_LEVELS, MIN_VARIANCE_WITHIN, share_within
+from featmatch.merging.harmonising.acquisition import (
+    Acquisition,
+    Flags,
+    Floats,
+    Places,
+    fit_groups,
+    membership,
+)
+from featmatch.merging.harmonising.covariates import Covariates, uneven_covariates
+from featmatch.merging.harmonising.drift import LEFT_OUT_GAIN
+from featmatch.merging.harmonising.quality_controls import FEWEST_QCS_PER_BATCH, qc_pools
 from featmatch.merging.harmonising.record import StepRecord
-from featmatch.model.columns import as_text
 from featmatch.model.wording import joined
 
-_FEWEST_QCS_PER_BATCH = 2
-_UNEVEN_P_VALUE = 0.01
-_ABOUT_THE_RUN = re.compile(
-    r"(?<![a-z])(batch|plate|rack|tray|well|run|injection|order|date|acquired|acquisition|"
-    r"operator|instrument|column|file|specimen|shared)(?![a-z])"
-)
-"""Metadata under such headers is expected to go with the batches, and is not an outcome."""
-
 
 @dataclass(frozen=True)
-class QcBatches:
-    """Levels the batches' QC means. No difference between the real samples can enter."""
-
-    batch: Places
-    qcs: Flags
-
-    def offsets(self, logs: Floats) -> Floats:
-        batch, qc_logs = self.batch[self.qcs], logs[self.qcs]
-        fit = fit_groups(qc_logs, np.empty((len(batch), 0)), batch)
-        count = np.where(fit.count >= _FEWEST_QCS_PER_BATCH, fit.count, 0)
-        total = count.sum(axis=0)
-        overall = (count * fit.mean).sum(axis=0) / np.maximum(total, 1)
-        # A QC's distance from the mean of the n - 1 others is n / (n - 1) times that from all n.
-        own = np.where(count[batch] > 0, count[batch], np.nan)
-        left_out = (qc_logs - fit.mean[batch]) * own / (own - 1)
-        unchanged = (qc_logs - overall) * total / np.maximum(total - 1, 1) * (own > 0)
-        error, before = (np.nansum(errors**2, axis=0) for errors in (left_out, unchanged))
-        is_better = error < LEFT_OUT_GAIN * before - 1e-20
-
-        by_batch = np.zeros((self.batch.max() + 1, logs.shape[1]))
-        by_batch[: len(count)] = (fit.mean - overall) * (count > 0) * is_better
-        offsets = by_batch[self.batch]
-        offsets[self.qcs] = np.nan_to_num(qc_logs - left_out - overall) * is_better
-        return offsets
-
-
-@dataclass(frozen=True)
-class SampleBatches:
-    """Levels the batches' sample means, after allowing for the covariates in `design`."""
+class Levelling:
+    """Levels batches feature by feature: by their QCs, and those that lack any by their samples."""
 
     batch: Places
     real: Flags
     qcs: Flags
-    design: Floats
+    """Injections of one pool."""
+    covariates: Covariates
+    """If any is confounded with the batch, the samples are not used."""
+    parent: Places | None = None
+    """For each batch, the larger one within which it is levelled, as a plate within its run."""
 
-    def offsets(self, logs: Floats) -> Floats:
-        """`offset[b] = (mean[b] - overall) * t / (t + v / n[b])`.
+    @property
+    def n_batches(self) -> int:
+        return int(self.batch.max()) + 1
+
+    def offsets(self, logs: Floats) -> tuple[Floats, Flags]:
+        """Injections x features to subtract, and the features that the QCs levelled."""
+        by_batch, linked, left_out = self._by_qcs(logs[self.qcs])
+        by_qcs = by_batch.any(axis=0)
+        has_samples = np.bincount(self.batch[self.real], minlength=self.n_batches) > 0
+        rest = np.flatnonzero(~linked[has_samples].all(axis=0))
+        further = np.zeros_like(by_batch)
+        if len(rest) and not self.covariates.confounded:
+            samples = logs[np.ix_(self.real, rest)] - by_batch[:, rest][self.batch[self.real]]
+            further[:, rest] = self._by_samples(samples, linked[:, rest])
+        offsets = (by_batch + further)[self.batch]
+        offsets[self.qcs] = left_out + further[self.batch[self.qcs]]
+        return offsets, by_qcs
+
+    def _by_qcs(self, logs: Floats) -> tuple[Floats, Flags, Floats]:
+        """Each batch's QC mean less the overall one, for features whose left-out QCs get better.
+
+        Also which batches have enough QCs for that, and each QC's own offset from the others alone.
+        No difference between the real samples can enter.
+        """
+        batch = self.batch[self.qcs]
+        fit = fit_groups(logs, None, batch, self.n_batches)
+        linked = fit.count >= FEWEST_QCS_PER_BATCH
+        count = fit.count * linked
+        total = count.sum(axis=0)
+        overall = (count * fit.mean).sum(axis=0) / np.maximum(total, 1)
+        # A QC's distance from the mean of the n - 1 others is n / (n - 1) times that from all n.
+        own = np.where(linked[batch], count[batch], np.nan)
+        left_out = (logs - fit.mean[batch]) * own / (own - 1)
+        unchanged = (logs - overall) * total / np.maximum(total - 1, 1) * (own > 0)
+        error, before = (np.nansum(errors**2, axis=0) for errors in (left_out, unchanged))
+        is_better = error < LEFT_OUT_GAIN * before - 1e-20
+        offsets = (fit.mean - overall) * linked * is_better
+        return offsets, linked, np.nan_to_num(logs - left_out - overall) * is_better
+
+    def _by_samples(self, logs: Floats, linked: Flags) -> Floats:
+        """`offset[b] = (mean[b] - overall) * t / (t + v / n[b])`, after allowing for covariates.
 
         `v` is the variance within batches and `n[b]` a batch's detected values. `t` is the
         variance between batches beyond what `v` explains, so that a small batch, or a feature
-        without batch effects, keeps its own biology.
+        without batch effects, keeps its own biology. Batches `linked` by QCs move as one.
         """
-        fit = fit_groups(logs[self.real], self.design[self.real], self.batch[self.real])
-        count, noise = fit.count, fit.variance
-        total, n_batches = np.maximum(count.sum(axis=0), 1), (count > 0).sum(axis=0)
+        fit = fit_groups(logs, self.covariates.terms, self.batch[self.real], self.n_batches)
         mean = fit.mean - np.einsum("gfi,fi->gf", fit.covariate_mean, fit.slope)
-        mean -= (count * mean).sum(axis=0) / total
-        excess = (count * mean**2).sum(axis=0) - (n_batches - 1) * noise
-        between = excess.clip(0) / np.maximum(total - (count**2).sum(axis=0) / total, 1)
-        trust = count * between / np.maximum(count * between + noise, 1e-300)
+        # A further, last row stands for the linked batches.
+        n_linked = (fit.count * linked).sum(axis=0)
+        count = np.vstack([fit.count * ~linked, n_linked])
+        mean = np.vstack([mean, (fit.count * linked * mean).sum(axis=0) / np.maximum(n_linked, 1)])
 
-        by_batch = np.zeros((self.batch.max() + 1, logs.shape[1]))
-        by_batch[: len(count)] = mean * trust * (total > n_batches)
-        offsets = by_batch[self.batch]
-        if self.qcs.sum() >= FEWEST_QCS and len(np.unique(self.batch[self.qcs])) > 1:
-            qc_logs, no_terms = logs[self.qcs], np.empty((self.qcs.sum(), 0))
-            before, after = (
-                fit_groups(values, no_terms).squares
-                for values in (qc_logs, qc_logs - offsets[self.qcs])
-            )
-            offsets *= after <= before
-        return offsets
+        parent = np.zeros(len(count), np.intp) if self.parent is None else np.append(self.parent, 0)
+        member = membership(parent)
+        in_parent = member @ count
+        mean -= (member @ (count * mean) / np.maximum(in_parent, 1))[parent]
+        total, n_batches = count.sum(axis=0), (fit.count > 0).sum(axis=0)
+        freedom = (count > 0).sum(axis=0) - (in_parent > 0).sum(axis=0)
+        excess = (count * mean**2).sum(axis=0) - freedom * fit.variance
+        weight = total - (count**2 / np.maximum(in_parent, 1)[parent]).sum(axis=0)
+        between = excess.clip(0) / np.maximum(weight, 1)
+        trust = count * between / np.maximum(count * between + fit.variance, 1e-300)
+        offsets = mean * trust * (total > n_batches)
+        return np.where(linked, offsets[-1], offsets[:-1])
 
 
 def plan_batches(
-    run: Acquisition, sound_qcs: Flags, protect: str | None, design: Floats
-) -> tuple[QcBatches | SampleBatches | None, StepRecord]:
-    """Choose how to level the batches. The record's `n_features` is still to be counted."""
-    batch = run.batch[run.real]
-    if len(np.unique(batch)) < 2:
-        return None, StepRecord("batch", skipped="no batches are declared")
-    qcs_by_batch = np.bincount(run.batch, sound_qcs)
-    if qcs_by_batch[batch].min() >= _FEWEST_QCS_PER_BATCH:
-        basis = "the batches' pooled QCs, where left-out QCs got better"
-        return QcBatches(run.batch, sound_qcs), StepRecord("batch", basis=basis)
-    if np.bincount(batch).max() < 2:
-        return None, StepRecord("batch", skipped="no batch has two samples")
+    run: Acquisition, probe_logs: Floats, sound_qcs: Flags, protect: str | None
+) -> tuple[list[Levelling], Places, StepRecord]:
+    """How to level the batches, and then the plates within them; and each injection's QC pool.
 
-    kept = _uneven_groups(run.samples[run.real], batch)
-    if protect is not None and (terms := _centred(design[run.real])).shape[1]:
-        kept[protect] = terms
-    confounded = tuple(
-        name for name, terms in kept.items() if share_within(terms, batch) < MIN_VARIANCE_WITHIN
-    )
+    The record's `n_features` is still to be counted.
+    """
+    pool = np.zeros(len(run.rows), dtype=np.intp)
+    noun, batch = "batches", run.batch
+    if len(np.unique(batch[run.real])) < 2:
+        noun, batch = "plates", run.plate
+    declared = np.unique(batch[run.real])
+    if len(declared) < 2:
+        return [], pool, StepRecord("batch", skipped="no batches are declared")
+
+    samples = run.samples[run.real]
+    covariates = uneven_covariates(samples, batch[run.real], protect)
+    terms = covariates.terms[(samples["sample_type"] == "sample").to_numpy()]
+    pools = qc_pools(probe_logs, run.samples, batch, sound_qcs, terms)
+    n_linked = int(np.sum(pools[declared] == 0))
+    is_linking = sound_qcs & (pools[batch] == 0) & (n_linked > 1)
+    levellings = [Levelling(batch, run.real, is_linking, covariates)]
+    bases, confounded = [], ()
+    if n_linked > 1:
+        which = "the" if n_linked == len(declared) else f"{n_linked} of the {len(declared)}"
+        bases.append(f"the pooled QCs of {which} {noun}, where left-out QCs got better")
+    if n_linked < len(declared):
+        confounded = covariates.confounded
+        if not confounded and np.bincount(batch[run.real]).max() > 1:
+            why = " (their QCs are not all one pool)" if pools.max() > 0 else ""
+            other = "other " if bases else ""
+            bases.append(f"the means of the {other}{noun}' samples{why}{keeping(covariates)}")
+
+    plate = np.unique(batch * len(batch) + run.plate, return_inverse=True)[1]
+    if len(np.unique(plate[run.real])) > len(declared):
+        covariates = uneven_covariates(samples, plate[run.real], protect)
+        if not covariates.confounded:
+            parent = batch[np.unique(plate, return_index=True)[1]]
+            no_qcs = np.zeros_like(sound_qcs)
+            levellings.append(Levelling(plate, run.real, no_qcs, covariates, parent))
+            bases.append(f"the means of each plate's samples{keeping(covariates)}")
+
+    pool = pools[batch].clip(0)
+    if bases:
+        return levellings, pool, StepRecord("batch", 0, ", and ".join(bases), None, confounded)
+    reason = "no batch has two samples"
     if confounded:
         reason = f"that would erase the differences in {joined(map(repr, confounded))}"
-        return None, StepRecord("batch", skipped=reason, confounded_with=confounded)
-    terms = orth(np.hstack([np.empty((len(batch), 0)), *kept.values()]))
-    covariates = np.zeros((len(run.batch), terms.shape[1]))
-    covariates[run.real] = terms
-    keeping = f", keeping the effects of {joined(map(repr, kept))}" if kept else ""
-    record = StepRecord("batch", basis=f"the means of the batches' samples{keeping}")
-    return SampleBatches(run.batch, run.real, sound_qcs, covariates), record
+    return [], pool, StepRecord("batch", skipped=reason, confounded_with=confounded)
 
 
-def _uneven_groups(samples: pd.DataFrame, batch: Places) -> dict[str, Floats]:
-    """The terms of each grouping of the samples that was not randomised over the batches."""
-    uneven = {}
-    for name, column in samples.items():
-        words = re.sub(r"(?<=[a-z])(?=[A-Z])", " ", str(name)).lower()
-        if _ABOUT_THE_RUN.search(words) or not 2 <= column.nunique() <= MAX_LEVELS:
-            continue
-        labels = as_text(column)
-        known = labels.notna().to_numpy()
-        counts = pd.crosstab(labels.to_numpy()[known], batch[known]).to_numpy()
-        expected = np.outer(counts.sum(axis=1), counts.sum(axis=0)) / counts.sum()
-        freedom = (counts.shape[0] - 1) * (counts.shape[1] - 1)
-        is_nested = (counts > 0).sum(axis=0).max() == 1 and counts.max() > 1
-        statistic = ((counts - expected) ** 2 / expected).sum()
-        if freedom and (is_nested or chdtrc(freedom, statistic) < _UNEVEN_P_VALUE):
-            indicators = pd.get_dummies(labels, drop_first=True).to_numpy(dtype=float)
-            uneven[str(name)] = _centred(np.where(known[:, None], indicators, np.nan))
-    return uneven
-
-
-def _centred(terms: Floats) -> Floats:
-    """Centred orthonormal columns that span the terms. An unknown value stands at the mean."""
-    known = np.isfinite(terms).all(axis=1, keepdims=True)
-    mean = np.where(known, terms, 0).sum(axis=0) / max(known.sum(), 1)
-    centred = np.where(known, terms - mean, 0)
-    return orth(centred[:, np.ptp(centred, axis=0) > 1e-9])
+def keeping(covariates: Covariates) -> str:
+    names = joined(map(repr, covariates.names))
+    return f", keeping the effects of {names}" if names else ""

@@ -1,23 +1,22 @@
-"""One acquisition's logs without drift, dilution and batch offsets, in that order."""
+"""One acquisition's logs without signal drift, dilution and batch offsets, in that order."""
 
 from collections.abc import Collection, Iterator
-from dataclasses import replace
+from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 
-from featmatch.merging.harmonising.acquisition import (
-    Acquisition,
-    Floats,
-    Places,
-    fit_groups,
-    sound_qcs,
-)
-from featmatch.merging.harmonising.batches import QcBatches, SampleBatches, plan_batches
+from featmatch.merging.harmonising.acquisition import Acquisition, Flags, Floats, Places, fit_groups
+from featmatch.merging.harmonising.batches import Levelling, plan_batches
 from featmatch.merging.harmonising.drift import Drift, learn_drift
+from featmatch.merging.harmonising.non_detects import (
+    detection_limits,
+    fill_non_detects,
+    measured_batches,
+)
+from featmatch.merging.harmonising.quality_controls import sound_qcs
 from featmatch.merging.harmonising.record import Corrections, StepRecord
 from featmatch.preprocessing.dilution import log_dilution
-
-# Each sample's dilution: the factor that all its features have in common.
 
 _FEWEST_FEATURES = 10
 _ROUNDS = 3
@@ -26,6 +25,133 @@ _LEAST_SHARE = 0.03
 
 Removing it would gain nothing, and so slight a common factor may well be biology.
 """
+
+
+@dataclass(frozen=True)
+class CorrectedBlock:
+    """Some features of an acquisition. The arrays are injections x features."""
+
+    run: Acquisition
+    features: slice
+    logs: Floats
+    """Corrected; NaN where not detected."""
+    offsets: Floats
+    """What was subtracted from the logs as read."""
+    dilution: Floats | None
+
+    @cached_property
+    def measured(self) -> Flags:
+        """False where the injection's whole batch did not measure the feature."""
+        run = self.run
+        if not run.batch.any():
+            return np.ones(self.logs.shape, dtype=bool)
+        telling, n_batches = run.real | run.is_qc, int(run.batch.max()) + 1
+        detected = np.isfinite(self.logs)
+        by_batch = measured_batches(detected[telling], run.batch[telling], n_batches)
+        return by_batch[run.batch] | detected
+
+    def filled(self, rows: Places | Flags) -> Floats:
+        """These injections' logs, with non-detects filled from them alone; NaN where not measured.
+
+        A feature that none of them shows stays NaN too.
+        """
+        logs = self.logs[rows]
+        gaps = np.flatnonzero(np.isnan(logs).any(axis=0))
+        if len(gaps):
+            cells = np.ix_(rows, gaps)
+            some, offsets = logs[:, gaps], self.offsets[cells]
+            limits = detection_limits(some + offsets, self.run.batch[rows]) - offsets
+            limits[~self.measured[cells]] = np.nan
+            logs[:, gaps] = fill_non_detects(some, limits)
+        return logs
+
+    def with_dilution(self) -> "CorrectedBlock":
+        """The same features, with the dilution left in."""
+        if self.dilution is None:
+            return self
+        back = self.dilution[:, None]
+        return replace(self, logs=self.logs + back, offsets=self.offsets - back, dilution=None)
+
+
+class Corrector:
+    """Learns what needs all features at once, and then corrects them block by block.
+
+    `design` has the terms of the column `protect` for each injection, NaN where it is unknown.
+
+    Attributes
+    ----------
+    dilution
+        The log factor that is subtracted from each injection, or None if none is.
+    qc_pool
+        For each sound QC, its pool: 0 for that of most batches. -1 for all other injections.
+    """
+
+    def __init__(
+        self, run: Acquisition, steps: Collection[str], protect: str | None, design: Floats
+    ) -> None:
+        self._run = run
+        self._drift: Drift | None = None
+        self.dilution: Floats | None = None
+        self._levellings: list[Levelling] = []
+        self._records: list[StepRecord] = []
+        self._levelled = np.zeros(len(run.columns), dtype=bool)
+        qcs, pool = sound_qcs(run), np.zeros(len(run.rows), dtype=np.intp)
+        if "drift" in steps:
+            self._drift, record = learn_drift(run, qcs)
+            self._records.append(record)
+        if "dilution" in steps and run.study.remove_dilution:
+            self.dilution, record = learn_dilution(run, self._probe(), design)
+            self._records.append(record)
+        if "batch" in steps:
+            self._levellings, pool, record = plan_batches(run, self._probe(), qcs, protect)
+            self._records.append(record)
+        self.qc_pool = np.where(qcs, pool, -1)
+
+    def corrected(self) -> Iterator[CorrectedBlock]:
+        for features in self._run.blocks():
+            logs = self._run.logs(features)
+            offsets = self._by_injection(logs, features)
+            logs -= offsets
+            for levelling in self._levellings:
+                by_batch, _ = levelling.offsets(logs)
+                self._levelled[features] |= by_batch.any(axis=0)
+                logs -= by_batch
+                offsets = offsets + by_batch
+            yield CorrectedBlock(self._run, features, logs, offsets, self.dilution)
+
+    def blocks(self) -> Iterator[tuple[slice, Floats]]:
+        """Slices of the features, with their corrected logs."""
+        return ((block.features, block.logs) for block in self.corrected())
+
+    @property
+    def record(self) -> Corrections:
+        """What was done, once all blocks have been taken."""
+        steps = tuple(
+            replace(done, n_features=int(self._levelled.sum())) if done.step == "batch" else done
+            for done in self._records
+        )
+        run, study = self._run, self._run.study
+        return Corrections(
+            study=str(study.name),
+            method=run.method,
+            scale=study.scale,
+            zeros=study.zeros,
+            n_features=len(run.columns),
+            n_qcs=int(np.sum(self.qc_pool >= 0)),
+            qcs_set_aside=tuple(map(str, run.samples["sample"][run.is_qc & (self.qc_pool < 0)])),
+            steps=steps,
+        )
+
+    def _probe(self) -> Floats:
+        """The probe features, after the steps that have been learnt so far."""
+        return self._run.probe_logs - self._by_injection(self._run.probe_logs, self._run.probe)
+
+    def _by_injection(self, logs: Floats, features: slice | Places) -> Floats:
+        """The signal drift and the dilution in these features' logs."""
+        dilution = 0.0 if self.dilution is None else self.dilution[:, None]
+        if self._drift is None:
+            return np.broadcast_to(dilution, logs.shape)
+        return self._drift.offsets(features) + dilution
 
 
 def learn_dilution(
@@ -79,70 +205,3 @@ def _least_affected(residuals: Floats, design: Floats) -> Floats:
 
 def _skipped(reason: str) -> tuple[None, StepRecord]:
     return None, StepRecord("dilution", skipped=reason)
-
-
-# One acquisition's logs without drift, dilution and batch offsets, in that order.
-
-
-class Corrector:
-    """Learns what needs all features at once, and then corrects them block by block.
-
-    `design` has the terms of the column `protect` for each injection, NaN where it is unknown.
-    """
-
-    def __init__(
-        self, run: Acquisition, steps: Collection[str], protect: str | None, design: Floats
-    ) -> None:
-        self._run = run
-        self._drift: Drift | None = None
-        self.dilution: Floats | None = None
-        self._batches: QcBatches | SampleBatches | None = None
-        self._records: list[StepRecord] = []
-        self._levelled = np.zeros(len(run.columns), dtype=bool)
-        self.qcs = sound_qcs(run)
-        if "drift" in steps:
-            self._drift, record = learn_drift(run, self.qcs)
-            self._records.append(record)
-        if "dilution" in steps and run.study.remove_dilution:
-            probe = self._corrected(run.probe_logs.copy(), run.probe)
-            self.dilution, record = learn_dilution(run, probe, design)
-            self._records.append(record)
-        if "batch" in steps:
-            self._batches, record = plan_batches(run, self.qcs, protect, design)
-            self._records.append(record)
-
-    def blocks(self) -> Iterator[tuple[slice, Floats]]:
-        """Slices of the features, with their corrected logs."""
-        for block in self._run.blocks():
-            yield block, self._corrected(self._run.logs(block), block)
-
-    @property
-    def record(self) -> Corrections:
-        """What was done, once all blocks have been taken."""
-        steps = tuple(
-            replace(done, n_features=int(self._levelled.sum())) if done.step == "batch" else done
-            for done in self._records
-        )
-        run, study = self._run, self._run.study
-        return Corrections(
-            study=str(study.name),
-            method=run.method,
-            scale=study.scale,
-            zeros=study.zeros,
-            n_features=len(run.columns),
-            n_qcs=int(self.qcs.sum()),
-            qcs_set_aside=tuple(map(str, run.samples["sample"][run.is_qc & ~self.qcs])),
-            steps=steps,
-        )
-
-    def _corrected(self, logs: Floats, features: slice | Places) -> Floats:
-        """Correct these features' logs in place."""
-        if self._drift is not None:
-            logs -= self._drift.offsets(features)
-        if self.dilution is not None:
-            logs -= self.dilution[:, None]
-        if self._batches is not None:
-            offsets = self._batches.offsets(logs)
-            self._levelled[features] = offsets.any(axis=0)
-            logs -= offsets
-        return logs

@@ -1,11 +1,18 @@
-"""Drift of each feature's response along the run, learnt from the pooled QCs."""
+"""Signal drift of each feature's response along the run, learnt from the pooled QCs."""
 
 from dataclasses import dataclass
 
 import numpy as np
 from scipy.sparse import csr_array
 
-from featmatch.merging.harmonising.acquisition import Acquisition, Flags, Floats, Places, fit_groups
+from featmatch.merging.harmonising.acquisition import (
+    Acquisition,
+    Flags,
+    Floats,
+    Places,
+    fit_groups,
+    rows_by_group,
+)
 from featmatch.merging.harmonising.record import StepRecord
 
 FEWEST_QCS = 5
@@ -26,7 +33,7 @@ class Drift:
     curves: Floats
     """QCs x features, about each batch's mean; 0 for the features that are left alone."""
     left_out: Floats
-    """The same, each from the other QCs alone. A QC corrected by its own value would flatter."""
+    """The same, each from the other QCs alone. With its own value, a QC would look too good."""
     interpolation: csr_array
     """Injections x QCs."""
 
@@ -42,12 +49,9 @@ def learn_drift(run: Acquisition, sound_qcs: Flags) -> tuple[Drift | None, StepR
         return _skipped("there are no pooled QCs")
     is_declared = len(np.unique(run.injection_order[sound_qcs])) > 1
     order = run.injection_order if is_declared else np.arange(len(run.rows), dtype=float)
-    batches = [
-        rows[np.argsort(order[rows], kind="stable")]
-        for batch in np.unique(run.batch)
-        if sound_qcs[rows := np.flatnonzero((run.batch == batch) & np.isfinite(order))].sum()
-        >= FEWEST_QCS
-    ]
+    in_order = np.argsort(order, kind="stable")[: np.isfinite(order).sum()]
+    batches = rows_by_group(run.batch, in_order)
+    batches = [rows for rows in batches if sound_qcs[rows].sum() >= FEWEST_QCS]
     if not batches:
         return _skipped(f"there are fewer than {FEWEST_QCS} pooled QCs in a run")
     batches = [rows for rows in batches if _is_spread(sound_qcs[rows], run.real[rows], is_declared)]
@@ -76,7 +80,7 @@ def _skipped(reason: str) -> tuple[None, StepRecord]:
 
 
 def _is_spread(is_qc: Flags, is_real: Flags, is_declared: bool) -> bool:
-    """Whether the QCs, in the order of the run, can speak for the samples around them."""
+    """Whether the QCs lie among the samples, and not in a group before or after them."""
     between = np.bincount(np.cumsum(is_qc), is_real & ~is_qc, minlength=is_qc.sum() + 1)
     if is_declared:
         return bool(between[1:-1].sum() >= between.sum() / 2)
@@ -84,13 +88,13 @@ def _is_spread(is_qc: Flags, is_real: Flags, is_declared: bool) -> bool:
 
 
 def _steadies_the_samples(run: Acquisition, drift: Drift) -> bool:
-    """Whether the real samples, which the curves never saw, vary less without them.
+    """Whether subtracting the curves makes the real samples, which were not fitted, vary less.
 
     QCs can be listed in the order of injection while the samples between them are not.
     """
     logs, offsets = run.probe_logs[run.real], drift.offsets(run.probe)[run.real]
-    no_terms, batch = np.empty((len(logs), 0)), run.batch[run.real]
-    before, after = (fit_groups(x, no_terms, batch).squares for x in (logs, logs - offsets))
+    batch = run.batch[run.real]
+    before, after = (fit_groups(x, group=batch).squares for x in (logs, logs - offsets))
     changed = offsets.any(axis=0) & (before > 0)
     return bool(changed.any() and np.mean(after[changed] < before[changed]) > 0.5)
 

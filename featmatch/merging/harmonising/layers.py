@@ -1,39 +1,96 @@
 """The merged table's harmonised and filled layers, and each feature's quality by study."""
 
-from collections.abc import Collection, Iterable, Sequence
-from dataclasses import dataclass
+from collections.abc import Collection, Iterable, Iterator, Sequence
+from dataclasses import dataclass, replace
 
 import numpy as np
 import pandas as pd
 from anndata import AnnData
-from numpy.typing import NDArray
-from scipy.special import ndtri
 
 from featmatch.merging.harmonising.acquisition import (
+    MOST_PROBE_FEATURES,
     Acquisition,
+    Flags,
     Floats,
     GroupedFit,
     Places,
     StudyValues,
     acquisitions,
+    feature_blocks,
     fit_groups,
     solve,
 )
+from featmatch.merging.harmonising.batches import Levelling
 from featmatch.merging.harmonising.correction import Corrector
-from featmatch.merging.harmonising.protection import protected_design
-from featmatch.merging.harmonising.record import store_corrections
+from featmatch.merging.harmonising.covariates import protected_design, uneven_covariates
+from featmatch.merging.harmonising.non_detects import measured_batches, non_detect_value
+from featmatch.merging.harmonising.quality_controls import (
+    FEWEST_QCS_PER_BATCH,
+    qc_pools,
+    qc_variation,
+)
+from featmatch.merging.harmonising.record import Corrections, StepRecord, store_corrections
+from featmatch.model.columns import as_number
 from featmatch.model.settings import CORRECTIONS
+from featmatch.preprocessing.dilution import row_medians
 
-# The location and scale that make one study's corrected logs comparable with the others'.
-#
-# In each study a feature is modelled as `location + scale * (effect . covariate + noise)`, with
-# noise of variance 1 and the same effect in all studies. The effect of a protected covariate is
-# estimated from differences within studies only, so a difference between studies cannot leak into
-# it.
+_LAYERS = ("harmonised", "filled")
+_LEAST_DILUTION = np.log(1.05)
+
+
+def harmonise(
+    merged: AnnData,
+    studies: Iterable[StudyValues],
+    *,
+    steps: Collection[str] = CORRECTIONS,
+    protect: str | None = None,
+) -> None:
+    """Add the layers, the features' quality and the record of corrections to a merged table.
+
+    For each layer, `varm` gets `<layer>_location` and `<layer>_scale`, features x studies, from
+    which `corrected_logs` undoes the scaling. `obsm["qc_pool"]`, injections x LC methods, numbers
+    the pools of the sound QCs, and is -1 for all other injections.
+    """
+    design = protected_design(merged.obs, protect)
+    rows_of = merged.obs.groupby("study", observed=True, sort=False).indices
+    for layer in _LAYERS:
+        merged.layers[layer] = np.full(merged.shape, np.nan, dtype=np.float32)
+        for part in ("location", "scale"):
+            shape = merged.n_vars, len(rows_of)
+            merged.varm[f"{layer}_{part}"] = np.full(shape, np.nan, dtype=np.float32)
+    table = _Table(merged, design, study_numbers(merged))
+    files = [
+        _add_file(table, run, Corrector(run, steps, protect, design[run.rows]))
+        for study in studies
+        for run in acquisitions(study, merged.obs, rows_of.get(study.name, []))
+    ]
+    methods = list(dict.fromkeys(file.record.method for file in files))
+    for method in methods if "batch" in steps else ():
+        _level_by_pools(table, [file for file in files if file.record.method == method], protect)
+    if protect is not None:
+        table.restore_protected_effect(list(dict.fromkeys(file.part for file in files)))
+    merged.obsm["qc_pool"] = _numbered_pools(files, methods, merged.n_obs)
+    merged.var = _with_quality(merged.var, files)
+    store_corrections(merged, (replace(file.record, protected=protect) for file in files))
+
+
+def study_numbers(merged: AnnData) -> Places:
+    """Each injection's study, as a column of the arrays in `varm`."""
+    return pd.factorize(merged.obs["study"])[0]
+
+
+def corrected_logs(merged: AnnData, layer: str, rows: Places, columns: Places) -> Floats:
+    """A layer's logs as they were before centring and scaling. `merged` must have all its rows."""
+    study = study_numbers(merged)[rows]
+    location, scale = (
+        np.asarray(merged.varm[f"{layer}_{part}"])[columns].T.astype(float)[study]
+        for part in ("location", "scale")
+    )
+    return location + scale * np.asarray(merged.layers[layer])[np.ix_(rows, columns)]
 
 
 @dataclass(frozen=True)
-class Standard:
+class _Standard:
     """One study's fit of some features, which are the first axis of each array."""
 
     count: Floats
@@ -44,27 +101,31 @@ class Standard:
     score: Floats
 
     @classmethod
-    def of(cls, fit: GroupedFit) -> "Standard":
+    def of(cls, fit: GroupedFit, otherwise: Floats) -> "_Standard":
+        """`otherwise` is the mean of a feature that has no value in the fit."""
         count, variance = fit.count[0], fit.variance
-        mean = np.where(count > 0, fit.mean[0], np.nan)
+        mean = np.where(count > 0, fit.mean[0], otherwise)
         # A constant feature has no scale to remove, and its rounding errors must not be magnified.
         varies = variance > (1e-9 * mean) ** 2 + 1e-12 * fit.squares
         scale = np.sqrt(np.where(varies, variance, 1.0))
         return cls(count, mean, scale, fit.covariate_mean[0], fit.information, fit.score)
 
     @classmethod
-    def joined(cls, blocks: Sequence["Standard"], kept: Places) -> "Standard":
+    def joined(cls, blocks: Sequence["_Standard"], kept: Places) -> "_Standard":
         """The blocks' features end to end, and of these the ones at the places `kept`."""
         fields = zip(*(vars(block).values() for block in blocks), strict=True)
         return cls(*(np.concatenate(parts)[kept] for parts in fields))
 
 
-def protected_shifts(
-    fits: Sequence[Standard], columns: Sequence[Places], size: int
+def _protected_shifts(
+    fits: Sequence[_Standard], columns: Sequence[Places], size: int
 ) -> list[Floats]:
     """Where each study's mix of the protected covariate should put its standardised mean.
 
-    `columns` are the places of each fit's features among the `size` of the merged table.
+    In each study a feature is `location + scale * (effect . covariate + noise)`, with noise of
+    variance 1 and the same effect in all studies. The effect is estimated within the studies, so a
+    difference between them cannot leak into it. `columns` are the places of each fit's features
+    among the `size` of the merged table.
     """
     n_terms = max((fit.score.shape[1] for fit in fits), default=0)
     count, total = np.zeros((size, 1)), np.zeros((size, n_terms))
@@ -81,168 +142,227 @@ def protected_shifts(
     ]
 
 
-# The value that stands in for a feature's non-detects.
+@dataclass(frozen=True, eq=False)
+class _Part:
+    """Cells of the merged table that were centred and scaled as one."""
 
-
-def non_detect_value(lowest: Floats, spread: Floats, n_detected: Floats, n_samples: int) -> Floats:
-    """The mean of a normal distribution below its detection limit.
-
-    The limit is taken to be the `lowest` detected log. With a share `p` of the samples under it,
-    it lies at `z = ndtri(p)`. With `f` the normal density at `z` and `h = f / (1 - p)`, the
-    detected logs have the standard deviation `spread = sigma * sqrt(1 + z h - h^2)`, and the
-    others lie on average `sigma * (f / p + z)` below the limit.
-
-    >>> non_detect_value(np.zeros(1), np.array([0.603]), np.array([500]), 1000).round(2)
-    array([-0.8])
-    """
-    # Half a sample on each side keeps z finite where all, or none, were detected.
-    share = (n_samples - n_detected + 0.5) / (n_samples + 1)
-    z = ndtri(share)
-    density = np.exp(-z * z / 2) / np.sqrt(2 * np.pi)
-    hazard = density / (1 - share)
-    sigma = spread / np.sqrt(1 + z * hazard - hazard**2)
-    return lowest - sigma * (density / share + z)
-
-
-# The merged table's harmonised and filled layers, and each feature's quality by study.
-
-_FEWEST_QCS_FOR_VARIATION = 3
-_WEIGHT_OF_UNKNOWN_UNITS = 1e-12
-"""Logs of an unknown base set a feature's common scale only if no study has it raw."""
-
-
-Singles = NDArray[np.float32]
+    rows: Places
+    columns: Places
+    standards: dict[str, _Standard]
+    """By layer. With the mean of the detected values in both, a study that detects a feature less
+    often would seem to have less of it once its gaps are filled."""
 
 
 @dataclass(frozen=True)
-class _Placed:
-    """The features of one acquisition that the merged table keeps."""
+class _Table:
+    """The merged table while its layers are being written."""
 
-    study: str
-    is_raw: bool
+    merged: AnnData
+    design: Floats
+    study: Places
+
+    def write(
+        self, rows: Places, columns: Places, real: Flags, blocks: Iterable[tuple[Floats, Floats]]
+    ) -> _Part:
+        """Centre and scale blocks of features, each as its logs and its filled logs, into place.
+
+        Features whose column is -1 are dropped. A gap in the filled logs was not measured.
+        """
+        design = self.design[rows]
+        used = real & np.isfinite(design).all(axis=1)
+        if not used.any():  # Only controls, which have no covariate.
+            used, design = real, np.zeros_like(design)
+        scores = np.empty((len(_LAYERS), len(rows), len(columns)), dtype=np.float32)
+        fits: list[list[_Standard]] = [[] for _ in _LAYERS]
+        start = 0
+        for block in blocks:
+            own = slice(start, start := start + block[0].shape[1])
+            for logs, found, out in zip(block, fits, scores, strict=True):
+                fit = fit_groups(logs if used.all() else logs[used], design[used])
+                found.append(standard := _Standard.of(fit, np.fmin.reduce(logs, axis=0)))
+                np.divide(logs - standard.mean, standard.scale, out[:, own], casting="same_kind")
+
+        kept = np.flatnonzero(columns >= 0)
+        columns, standards = columns[kept], {}
+        by_study = np.ix_(columns, np.unique(self.study[rows]))
+        for name, found, out in zip(_LAYERS, fits, scores, strict=True):
+            standards[name] = standard = _Standard.joined(found, kept)
+            self.merged.varm[f"{name}_location"][by_study] = standard.mean[:, None]
+            self.merged.varm[f"{name}_scale"][by_study] = standard.scale[:, None]
+            layer = self.merged.layers[name]
+            for row, values in zip(rows, out, strict=True):
+                layer[row][columns] = values if len(kept) == len(values) else values[kept]
+        if "measured" in self.merged.layers:
+            has_gap = np.isnan(scores[-1].sum(axis=0)[kept])
+            cells = np.ix_(rows, columns[has_gap])
+            self.merged.layers["measured"][cells] = ~np.isnan(scores[-1][:, kept[has_gap]])
+        return _Part(rows, columns, standards)
+
+    def restore_protected_effect(self, parts: Sequence[_Part]) -> None:
+        for name in _LAYERS:
+            standards, layer = [part.standards[name] for part in parts], self.merged.layers[name]
+            shifts = _protected_shifts(standards, [p.columns for p in parts], self.merged.n_vars)
+            for part, standard, shift in zip(parts, standards, shifts, strict=True):
+                by_study = np.ix_(part.columns, np.unique(self.study[part.rows]))
+                self.merged.varm[f"{name}_location"][by_study] -= (shift * standard.scale)[:, None]
+                for row in part.rows:
+                    layer[row, part.columns] += shift
+
+
+@dataclass
+class _File:
+    """An acquisition once it stands in the merged table. A pool replaces `part` and `record`."""
+
     rows: Places
     columns: Places
-    detected: Standard
-    filled: Standard
-    """With the location and scale of the detected values alone, a study that detects a feature
-    less often would seem to have less of it."""
-    fill: Floats
-    """The log that stands in for a non-detect."""
+    real: Flags
+    qc_pool: Places
     detection_rate: Floats
     qc_cv: Floats
+    part: _Part
+    record: Corrections
 
 
-def harmonise(
-    merged: AnnData,
-    studies: Iterable[StudyValues],
-    *,
-    steps: Collection[str] = CORRECTIONS,
-    protect: str | None = None,
-) -> None:
-    """Add the layers, the features' quality and the record of corrections to a merged table."""
-    design = protected_design(merged.obs, protect)
-    rows_of = merged.obs.groupby("study", observed=True, sort=False).indices
-    harmonised = np.full(merged.shape, np.nan, dtype=np.float32)
-    placed, records = [], []
-    for study in studies:
-        for run in acquisitions(study, merged.obs, rows_of.get(study.name, [])):
-            corrector = Corrector(run, steps, protect, design[run.rows])
-            placed.append(_place(run, corrector, design[run.rows], harmonised))
-            records.append(corrector.record)
-    merged.layers["filled"] = _filled(harmonised, placed)
-    if protect is not None:
-        _restore_protected_effect(harmonised, placed)
-    merged.layers["harmonised"] = harmonised
-    merged.varm["common_scale"] = _common_scale(placed, merged.n_vars)
-    merged.var = _with_quality(merged.var, placed)
-    store_corrections(merged, records)
+def _add_file(table: _Table, run: Acquisition, corrector: Corrector) -> _File:
+    qcs = (corrector.qc_pool >= 0) & (run.study.scale == "raw")
+    quality = np.empty((2, len(run.columns)))
+
+    def blocks() -> Iterator[tuple[Floats, Floats]]:
+        for block in corrector.corrected():
+            logs = block.logs
+            filled = _filled(logs, block.filled(run.real), run.real)
+            filled[~block.measured] = np.nan
+            n_measured = block.measured[run.real].sum(axis=0)
+            rate = np.isfinite(logs)[run.real].sum(axis=0) / np.maximum(n_measured, 1)
+            cv, _ = qc_variation(np.exp(logs[qcs]), corrector.qc_pool[qcs])
+            quality[:, block.features] = rate, cv
+            yield logs, filled
+
+    part = table.write(run.rows, run.columns, run.real, blocks())
+    rate, cv = quality[:, run.columns >= 0]
+    record = corrector.record
+    return _File(run.rows, part.columns, run.real, corrector.qc_pool, rate, cv, part, record)
 
 
-def corrected_intensities(merged: AnnData) -> Floats:
-    """The filled layer as positive intensities, with the studies' mean location and scale."""
-    location, scale = np.asarray(merged.varm["common_scale"]).T
-    return np.exp(location + scale * np.asarray(merged.layers["filled"]))
-
-
-def _place(run: Acquisition, corrector: Corrector, design: Floats, harmonised: Singles) -> _Placed:
-    """Write an acquisition's standardised logs into their rows and columns."""
-    used = run.real & np.isfinite(design).all(axis=1)
-    if not used.any():  # Only controls, which have no covariate.
-        used, design = run.real, np.zeros_like(design)
-    design, n_real = design[used], int(run.real.sum())
-    qcs = corrector.qcs & (run.study.scale == "raw")
-    scores = np.empty(run.values.shape, dtype=np.float32)
-    detected, filled, facts = [], [], []
-    for block, logs in corrector.blocks():
-        real = logs if run.real.all() else logs[run.real]
-        fit = fit_groups(real if len(design) == n_real else logs[used], design)
-        detected.append(standard := Standard.of(fit))
-        count = standard.count if len(design) == n_real else np.isfinite(real).sum(axis=0)
-        # A feature that no sample shows is constant, and any number will do for it.
-        lowest = np.nan_to_num(np.fmin.reduce(real, axis=0))
-        fill = non_detect_value(lowest, standard.scale, count, n_real)
-        filled.append(Standard.of(fit.with_gaps_filled(fill, design)))
-        facts.append((fill, count / n_real, _variation(logs[qcs])))
-        logs -= standard.mean
-        np.divide(logs, standard.scale, out=scores[:, block], casting="same_kind")
-
-    kept = np.flatnonzero(run.columns >= 0)
-    columns = run.columns[kept]
-    for row, values in zip(run.rows, scores, strict=True):
-        harmonised[row][columns] = values if len(kept) == len(values) else values[kept]
-    standards = Standard.joined(detected, kept), Standard.joined(filled, kept)
-    is_raw = run.study.scale == "raw"
-    return _Placed(
-        run.study.name, is_raw, run.rows, columns, *standards, *np.hstack(facts)[:, kept]
-    )
-
-
-def _filled(harmonised: Singles, placed: Sequence[_Placed]) -> Singles:
-    """The harmonised values on the filled logs' scale, and no lower than a non-detect."""
-    filled, size = np.full_like(harmonised, np.nan), harmonised.shape[1]
-    shifts = protected_shifts([p.filled for p in placed], [p.columns for p in placed], size)
-    for part, shift in zip(placed, shifts, strict=True):
-        old, new = part.detected, part.filled
-        factor, offset, floor = np.full((3, size), np.nan, dtype=np.float32)
-        factor[part.columns] = old.scale / new.scale
-        offset[part.columns] = (old.mean - new.mean) / new.scale + shift
-        floor[part.columns] = (part.fill - new.mean) / new.scale + shift
-        # fmax passes over NaN: that of a non-detect, and that of the columns of other methods.
-        for row in part.rows:
-            np.fmax(filled[row], np.fmax(harmonised[row] * factor + offset, floor), out=filled[row])
+def _filled(logs: Floats, filled_samples: Floats, real: Flags) -> Floats:
+    """The filled samples among the other injections, which are raised to a non-detect's value."""
+    fit = fit_groups(logs[real])
+    # A feature that no sample shows is constant in them, and any low number will do for it.
+    spread = _Standard.of(fit, fit.mean[0]).scale
+    lowest = np.fmin.reduce(logs[real], axis=0)
+    floor = non_detect_value(lowest, spread, fit.count[0], int(real.sum()))
+    floor = np.where(np.isnan(floor), np.nan_to_num(np.fmin.reduce(logs, axis=0)), floor)
+    filled = np.fmax(logs, floor)
+    filled[real] = np.where(np.isnan(filled_samples), floor, filled_samples)
     return filled
 
 
-def _restore_protected_effect(harmonised: Singles, placed: Sequence[_Placed]) -> None:
-    size = harmonised.shape[1]
-    shifts = protected_shifts([p.detected for p in placed], [p.columns for p in placed], size)
-    for part, shift in zip(placed, shifts, strict=True):
-        for row in part.rows:
-            harmonised[row, part.columns] += shift
+def _level_by_pools(table: _Table, files: Sequence[_File], protect: str | None) -> None:
+    """Find the files of one LC method that share a QC pool, and centre and scale them as one."""
+    files = [
+        file
+        for file in files
+        if file.record.scale == "raw" and np.sum(file.qc_pool == 0) >= FEWEST_QCS_PER_BATCH
+    ]
+    if len(files) < 2:
+        return
+    merged, (rows, batch, real, qcs) = table.merged, _stacked(files)
+    n_files = np.bincount(np.concatenate([file.columns for file in files]), minlength=1)
+    # The features in most files, spread over the table.
+    order = np.random.default_rng(0).permutation(np.flatnonzero(n_files > 1))
+    probe = np.sort(order[np.argsort(-n_files[order], kind="stable")][: 2 * MOST_PROBE_FEATURES])
+    logs, obs = corrected_logs(merged, "harmonised", rows, probe), merged.obs.iloc[rows]
+    is_sample = (obs["sample_type"] == "sample").to_numpy()
+    terms = uneven_covariates(obs[real], batch[real], protect, are_files=True).terms
+    times = merged.var.reindex(columns=[f"rt_{file.record.study}" for file in files]).iloc[probe]
+    rt = np.array([as_number(column) for _, column in times.items()])
+    pools = qc_pools(logs, obs, batch, qcs, terms[is_sample[real]], rt)
+
+    of_qcs, of_samples = (fit_groups(logs[own], None, batch[own]) for own in (qcs, real))
+    ratios = np.where(of_qcs.count * of_samples.count, of_qcs.mean - of_samples.mean, np.nan)
+    qc_level = np.nan_to_num(row_medians(ratios)) if len(probe) else np.zeros(len(files))
+    for pool in np.flatnonzero(np.bincount(pools) > 1):
+        members = np.flatnonzero(pools == pool)
+        _level_pool(table, [files[k] for k in members], qc_level[members], protect)
 
 
-def _common_scale(placed: Sequence[_Placed], size: int) -> Floats:
-    """Features x 2: the studies' mean location and scale, weighted by their detected values."""
-    total, weight = np.zeros((size, 2)), np.zeros((size, 1))
-    for part in placed:
-        share = part.detected.count[:, None] * (1 if part.is_raw else _WEIGHT_OF_UNKNOWN_UNITS)
-        total[part.columns] += share * np.column_stack([part.filled.mean, part.filled.scale])
-        weight[part.columns] += share
-    return total / np.where(weight > 0, weight, 1)
+def _level_pool(
+    table: _Table, files: Sequence[_File], qc_level: Floats, protect: str | None
+) -> None:
+    """Level files by their common pool. `qc_level` is its typical log ratio to each's samples."""
+    merged, (rows, batch, real, qcs) = table.merged, _stacked(files)
+    columns = np.unique(np.concatenate([file.columns for file in files]))
+    covariates = uneven_covariates(merged.obs.iloc[rows[real]], batch[real], protect, are_files=True)
+    levelling = Levelling(batch, real, qcs, covariates)
+    dilution = (_common_dilution(files, qc_level)[batch] * real)[:, None]
+    levelled = []
+
+    def blocks() -> Iterator[tuple[Floats, Floats]]:
+        for block in feature_blocks(len(rows), len(columns)):
+            logs, filled = (corrected_logs(merged, n, rows, columns[block]) for n in _LAYERS)
+            offsets, by_qcs = levelling.offsets(logs - dilution)
+            levelled.append(by_qcs.sum())
+            logs, filled = logs - offsets - dilution, filled - offsets - dilution
+            # A file without a value of its own had no level to fill from.
+            detected = np.isfinite(logs)
+            is_empty = (fit_groups(logs, group=batch).count == 0)[batch] & ~np.isnan(filled)
+            lowest = np.nan_to_num(np.fmin.reduce(np.where(is_empty, np.nan, filled), axis=0))
+            measured = measured_batches(detected, batch, len(files))[batch]
+            yield logs, np.where(is_empty, np.where(measured, lowest, np.nan), filled)
+
+    part = table.write(rows, columns, real, blocks())
+    for file in files:
+        file.part = part
+        file.record = replace(
+            file.record, pool=files[0].record.study, n_levelled=int(sum(levelled))
+        )
 
 
-def _with_quality(var: pd.DataFrame, placed: Sequence[_Placed]) -> pd.DataFrame:
+def _common_dilution(files: Sequence[_File], qc_level: Floats) -> Floats:
+    """The dilution that all samples of a file share, where none was corrected; it is recorded.
+
+    Samples can be too alike within a file to need the step, and still be more dilute than those
+    of the next. In files that had the step, samples and QCs already stand at one level.
+    """
+    is_skipped = np.array(
+        [any(s.step == "dilution" and s.skipped for s in file.record.steps) for file in files]
+    )
+    dilution = (np.median(qc_level) * is_skipped.all() - qc_level) * is_skipped
+    dilution[np.abs(dilution) < _LEAST_DILUTION] = 0
+    for file in (files[k] for k in np.flatnonzero(dilution)):
+        done = StepRecord("dilution", file.record.n_features, "the samples' mean ratio to the QCs")
+        steps = (done if step.step == "dilution" else step for step in file.record.steps)
+        file.record = replace(file.record, steps=(*steps,))
+    return dilution
+
+
+def _stacked(files: Sequence[_File]) -> tuple[Places, Places, Flags, Flags]:
+    """The files' injections: their rows, their files, the real ones and those of the main pool."""
+    return (
+        np.concatenate([file.rows for file in files]),
+        np.repeat(np.arange(len(files)), [len(file.rows) for file in files]),
+        np.concatenate([file.real for file in files]),
+        np.concatenate([file.qc_pool == 0 for file in files]),
+    )
+
+
+def _numbered_pools(files: Sequence[_File], methods: list[str | None], n_injections: int) -> Places:
+    pools = np.full((n_injections, len(methods)), -1)
+    numbers: dict[tuple[str, int], int] = {}
+    for file in files:
+        record = file.record
+        for own in np.unique(file.qc_pool[file.qc_pool >= 0]).tolist():
+            key = (record.pool if record.pool and own == 0 else record.study, own)
+            rows = file.rows[file.qc_pool == own]
+            pools[rows, methods.index(record.method)] = numbers.setdefault(key, len(numbers))
+    return pools
+
+
+def _with_quality(var: pd.DataFrame, files: Sequence[_File]) -> pd.DataFrame:
     columns: dict[str, Floats] = {}
-    for part in placed:
-        for measure, values in (("detection_rate", part.detection_rate), ("qc_cv", part.qc_cv)):
-            column = columns.setdefault(f"{measure}_{part.study}", np.full(len(var), np.nan))
-            column[part.columns] = values.round(4)
+    for file in files:
+        for measure, values in (("detection_rate", file.detection_rate), ("qc_cv", file.qc_cv)):
+            name = f"{measure}_{file.record.study}"
+            columns.setdefault(name, np.full(len(var), np.nan))[file.columns] = values.round(4)
     quality = pd.DataFrame(columns, index=var.index)
     return pd.concat([var.drop(columns=list(columns), errors="ignore"), quality], axis=1)
-
-
-def _variation(qc_logs: Floats) -> Floats:
-    """The standard deviation of the QCs' intensities over their mean."""
-    fit = fit_groups(np.exp(qc_logs), np.empty((len(qc_logs), 0)))
-    mean = np.where(fit.count[0] >= _FEWEST_QCS_FOR_VARIATION, fit.mean[0], np.nan)
-    return np.sqrt(fit.variance) / mean

@@ -2,7 +2,7 @@
 
 import json
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 
 from anndata import AnnData
@@ -10,9 +10,17 @@ from anndata import AnnData
 from featmatch.model.errors import InputError
 from featmatch.model.run import from_plain, to_plain
 from featmatch.model.settings import CORRECTIONS, Scale, Zeros
-from featmatch.model.wording import joined
+from featmatch.model.wording import counted, joined
 
-# The steps of correction, and the record of what each did.
+_SUBJECTS = {
+    "drift": "Signal drift along the run was",
+    "dilution": "Dilution was",
+    "batch": "Batch offsets within a study were",
+}
+_ALL_STEPS = (*_SUBJECTS, "pools", "scaling")
+"""What can be described: the steps within a study, and then the two between studies."""
+_MOST_LISTED = 4
+_FEWEST_AS_ALL = 3
 
 
 @dataclass(frozen=True)
@@ -45,6 +53,16 @@ class Corrections:
     """The QCs that failed, or are of another pool."""
     steps: tuple[StepRecord, ...]
     """In the order of application, without those that were switched off."""
+    pool: str | None = None
+    """If other studies have the same QC pool and were levelled with this one: the first of them."""
+    n_levelled: int = 0
+    """The features of those studies whose offsets were taken from the pool."""
+    protected: str | None = None
+    """The column whose effect was kept when the studies were centred."""
+
+    def has(self, step: str) -> bool:
+        """Whether the step was switched on, even if it then found nothing to do."""
+        return any(done.step == step for done in self.steps)
 
     @property
     def label(self) -> str:
@@ -79,32 +97,35 @@ def corrections_of(merged: AnnData) -> tuple[Corrections, ...]:
     return from_plain(tuple[Corrections, ...], json.loads(text))
 
 
-# The record of corrections in sentences, for summaries and methods paragraphs.
-
-_SUBJECTS = {
-    "drift": "Drift along the run was",
-    "dilution": "Dilution was",
-    "batch": "Batch offsets were",
-}
-_MOST_LISTED = 4
-_FEWEST_AS_ALL = 3
-
-
 def describe_corrections(
-    corrections: Sequence[Corrections], steps: Sequence[str] = tuple(_SUBJECTS)
+    corrections: Sequence[Corrections], steps: Sequence[str] = _ALL_STEPS
 ) -> list[str]:
-    """A sentence for each step and each way it went, however many studies there are."""
+    """A sentence for each step and each way it went, with the reason where it was not done."""
+    return _sentences(corrections, steps, with_omissions=True)
+
+
+def corrections_in_methods(
+    corrections: Sequence[Corrections], steps: Sequence[str] = _ALL_STEPS
+) -> list[str]:
+    """As `describe_corrections`, but only what was done, for the methods section of a paper."""
+    return _sentences(corrections, steps, with_omissions=False)
+
+
+def _sentences(
+    corrections: Sequence[Corrections], steps: Sequence[str], *, with_omissions: bool
+) -> list[str]:
     sentences, studies = [], list(dict.fromkeys(done.study for done in corrections))
-    for step in steps:
-        subject = _SUBJECTS[step]
+    for step, subject in _SUBJECTS.items():
+        if step not in steps:
+            continue
         ways: dict[tuple[str | None, str | None], list[tuple[Corrections, StepRecord]]] = (
             defaultdict(list)
         )
         for study in corrections:
             for done in study.steps:
-                if done.step == step:
+                if done.step == step and (with_omissions or done.n_features):
                     ways[done.basis, done.skipped].append((study, done))
-        if corrections and not ways:
+        if with_omissions and corrections and not ways:
             sentences.append(f"{subject} not corrected, as that step was switched off.")
         for (basis, skipped), cases in ways.items():
             where = _where(_places(cases, corrections), studies, is_denied=bool(skipped))
@@ -114,9 +135,39 @@ def describe_corrections(
                 else f"{subject} corrected in {where}, from {basis}."
             )
     aside = [f"{len(c.qcs_set_aside)} in {c.label}" for c in corrections if c.qcs_set_aside]
-    if aside:
+    if aside and sentences:
         sentences.append(f"QCs that failed or are of another pool were not used: {_some(aside)}.")
+    if "pools" in steps:
+        sentences += _pool_sentences(corrections, studies)
+    if "scaling" in steps and corrections:
+        sentences.append(_scaling_sentence(corrections))
     return sentences
+
+
+def _pool_sentences(corrections: Sequence[Corrections], studies: list[str]) -> Iterator[str]:
+    pools: dict[tuple[str, str | None], list[Corrections]] = defaultdict(list)
+    for study in corrections:
+        if study.pool is not None:
+            pools[study.pool, study.method].append(study)
+    for (_, method), members in pools.items():
+        where = _where([study.study for study in members], studies, is_denied=False)
+        yield (
+            f"The QCs of {where}{f' ({method})' if method else ''} behave as one pool, so the "
+            f"offsets between these studies were taken from them, for the "
+            f"{counted(members[0].n_levelled, 'feature')} whose left-out QCs got better."
+        )
+
+
+def _scaling_sentence(corrections: Sequence[Corrections]) -> str:
+    apart = list(dict.fromkeys(study.label for study in corrections if study.pool is None))
+    if not any(study.pool for study in corrections):
+        how = "within each study"
+    else:
+        how = "over the studies of a pool together"
+        how += f", and separately in {_some(apart)}" if apart else ""
+    protected = corrections[0].protected
+    keeping = f", keeping the effect of {protected!r}" if protected else ""
+    return f"For the harmonised values, each feature's logs were centred and scaled {how}{keeping}."
 
 
 def correction_warnings(corrections: Sequence[Corrections]) -> list[str]:

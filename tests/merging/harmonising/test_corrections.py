@@ -8,13 +8,12 @@ from featmatch import InputError
 from featmatch.merging.harmonising import (
     StudyValues,
     checked_steps,
-    corrected_intensities,
+    corrected_logs,
     correction_warnings,
     corrections_of,
     describe_corrections,
     harmonise,
 )
-from featmatch.merging.harmonising.acquisition import fit_groups
 from featmatch.merging.harmonising.drift import smooth
 from featmatch.model.settings import CORRECTIONS
 
@@ -147,7 +146,7 @@ def test_batches_without_qcs_are_levelled_by_their_samples():
 
 
 def case_effect(merged, is_case):
-    logs = np.log(corrected_intensities(merged))[:, :10]
+    logs = corrected_logs(merged, "filled", ORDER, np.arange(10))
     real = (merged.obs["sample_type"] == "sample").to_numpy()
     return np.mean(logs[real & is_case].mean(axis=0) - logs[real & ~is_case].mean(axis=0))
 
@@ -202,18 +201,6 @@ def test_non_detects_are_filled_with_the_mean_of_what_was_censored():
         np.testing.assert_allclose(filled[:, column], stats.zscore(expected, ddof=1), atol=0.05)
     np.testing.assert_allclose(filled[:, 2], 0, atol=1e-9)
     assert merged.var["detection_rate_a"].tolist() == pytest.approx([109 / N, 61 / N, 0], abs=1e-4)
-
-
-def test_filling_a_fit_is_fitting_the_filled_values():
-    rng = np.random.default_rng(0)
-    logs, design, fill = rng.normal(9, 1, (20, 3)), rng.normal(size=(20, 2)), np.array([5, 6, 7.0])
-    logs[:5, 0] = logs[:, 2] = np.nan
-    found = fit_groups(logs, design).with_gaps_filled(fill, design)
-    complete = np.where(np.isnan(logs), fill, logs)
-    slopes, squares, *_ = np.linalg.lstsq(np.column_stack([design, np.ones(20)]), complete)
-    np.testing.assert_allclose(found.mean[0], complete.mean(axis=0))
-    np.testing.assert_allclose(found.slope, slopes[:2].T, atol=1e-9)
-    np.testing.assert_allclose(found.variance, squares / 17, atol=1e-9)
 
 
 def test_qc_variation_is_the_coefficient_of_variation():
