@@ -10,7 +10,7 @@ from scipy.sparse.csgraph import connected_components
 
 from featmatch.matching.specimens import MOST_FEATURES, same_specimens
 from featmatch.merging.members import rows_by_study
-from featmatch.merging.methods import Method, Methods
+from featmatch.merging.methods import ConsensusMethod, Methods
 from featmatch.merging.originals import OriginalStudy
 from featmatch.model.columns import as_text, plain
 from featmatch.model.consensus import Pairs
@@ -122,7 +122,7 @@ _FACTS_OF_A_METHOD = ("batch", "injection_order", "sample")
 
 
 def sample_metadata(
-    originals: Sequence[OriginalStudy], methods: Sequence[Method] = ()
+    originals: Sequence[OriginalStudy], methods: Sequence[ConsensusMethod] = ()
 ) -> pd.DataFrame:
     """Every injection, indexed by `<study>:<sample>`, with its study, name and metadata."""
     tables = []
@@ -143,7 +143,7 @@ def sample_metadata(
     return table[leading + [name for name in table if name not in leading]]
 
 
-def _by_consensus_method(study: str, methods: Sequence[Method]) -> dict[str, str]:
+def _by_consensus_method(study: str, methods: Sequence[ConsensusMethod]) -> dict[str, str]:
     return {
         f"{fact}_{own}": f"{fact}_{method.name}"
         for method in methods

@@ -14,7 +14,6 @@ from scipy.sparse import csr_array
 from featmatch.model.columns import as_number, as_text
 from featmatch.model.settings import Scale, Zeros
 from featmatch.preprocessing import log_values, real_samples
-from featmatch.preprocessing.dilution import row_medians as row_medians  # noqa: PLC0414
 
 Floats = NDArray[np.float64]
 Flags = NDArray[np.bool_]

@@ -292,7 +292,9 @@ def _level_pool(
     """Level files by their common pool. `qc_level` is its typical log ratio to each's samples."""
     merged, (rows, batch, real, qcs) = table.merged, _stacked(files)
     columns = np.unique(np.concatenate([file.columns for file in files]))
-    covariates = uneven_covariates(merged.obs.iloc[rows[real]], batch[real], protect, are_files=True)
+    covariates = uneven_covariates(
+        merged.obs.iloc[rows[real]], batch[real], protect, are_files=True
+    )
     levelling = Levelling(batch, real, qcs, covariates)
     dilution = (_common_dilution(files, qc_level)[batch] * real)[:, None]
     levelled = []
