@@ -10,6 +10,7 @@ from scipy.sparse import csr_array
 
 from featmatch.model.errors import InputError
 from featmatch.model.settings import PreprocessSettings, Scale, Zeros
+from featmatch.preprocessing.dilution import FEWEST_FEATURES, best_detected, log_dilution
 from featmatch.preprocessing.scale import infer_scale, infer_zeros, log_values
 
 CELLS_PER_SLICE = 250_000
@@ -19,8 +20,6 @@ MIN_OBSERVED, MAX_MISSING = 4, 0.8
 """A feature with fewer values, or with a larger share missing, is not correlated."""
 SAMPLES_TO_SPARE = 3
 """The degrees of freedom that correlations need after the adjustment for covariates."""
-FEWEST_FOR_DILUTION, MOST_FOR_DILUTION = 20, 2000
-"""The fewest features from which dilution is estimated, and the most that are needed."""
 SPREAD_LIMIT, PROFILE_LIMIT = 2.5, 4.0
 """Values are clipped at so many standard deviations, so that one failed injection or spiked sample
 does not decide a feature's spread or its correlations."""
@@ -138,7 +137,10 @@ def fill_profiles(
     varies = spread > 1e-5 * np.maximum(np.abs(level), 1e-30)
     usable = varies & (observed >= max(MIN_OBSERVED, (1 - MAX_MISSING) * n_samples))
 
-    dilution = _dilution(profiles, level, observed, usable) if settings.remove_dilution else None
+    dilution = None
+    if settings.remove_dilution and usable.sum() >= FEWEST_FEATURES:
+        chosen = np.flatnonzero(usable)[best_detected(observed[usable], level[usable])]
+        dilution = log_dilution(profiles[chosen].T, level[chosen].astype(np.float32))
     for part in _slices(profiles):
         logs = profiles[part]
         if dilution is not None:
@@ -193,20 +195,6 @@ def _winsorised_moments(
         clipped *= is_seen
         mean, spread = _moments(clipped, count)
     return mean, np.maximum(spread, smallest)
-
-
-def _dilution(
-    logs: NDArray[np.float32], level: NDArray, observed: NDArray, usable: NDArray[np.bool_]
-) -> NDArray[np.float32] | None:
-    """Each sample's median log ratio to the mean sample, over the best-observed features."""
-    if usable.sum() < FEWEST_FOR_DILUTION:
-        return None
-    chosen = np.flatnonzero(usable & (observed >= np.median(observed[usable])))
-    chosen = chosen[np.argsort(level[chosen])][:: len(chosen) // MOST_FOR_DILUTION + 1]
-    ratios = np.sort((logs[chosen] - level[chosen, None].astype(np.float32)).T, axis=1)
-    count = np.count_nonzero(~np.isnan(ratios), axis=1)
-    middle = np.take_along_axis(ratios, np.column_stack([(count - 1) // 2, count // 2]), axis=1)
-    return np.nan_to_num(middle.mean(axis=1))
 
 
 def _standardise(

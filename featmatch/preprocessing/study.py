@@ -12,7 +12,7 @@ from featmatch.chemistry.libraries import ASSUMED
 from featmatch.model.consensus import has_only_borrowed_name, mark_as_merged, merged_from
 from featmatch.model.run import PreprocessingFacts, to_plain
 from featmatch.model.settings import PreprocessSettings, Scale, Zeros
-from featmatch.model.study import reading_facts
+from featmatch.model.study import features_by_method, reading_facts
 from featmatch.model.summary import FACTOR, factor_columns, is_summary
 from featmatch.preprocessing.profiles import (
     BlockStatistics,
@@ -195,15 +195,13 @@ def in_fixed_order(study: AnnData) -> list[Indices]:
 
 def split_by_method(study: AnnData, *, use_all_injections: bool) -> list[MethodBlocks]:
     values, kinds, originals = np.asarray(study.X), study.obs["sample_type"], in_fixed_order(study)
-    codes, names = pd.factorize(study.var.get("method", pd.Series([None] * study.n_vars)))
     methods = []
-    for code in np.unique(codes):
-        columns = np.flatnonzero(codes == code)
+    for name, columns in features_by_method(study.var).items() if study.n_vars else ():
         has_values = np.array([_any_value(row, columns) for row in values], dtype=bool)
         blocks = [rows[has_values[rows]] for rows in originals if has_values[rows].any()]
         if not use_all_injections:
             blocks = [rows[_most_real(kinds.iloc[rows])] for rows in blocks]
-        methods.append(MethodBlocks(str(names[code]) if code >= 0 else None, columns, blocks))
+        methods.append(MethodBlocks(name, columns, blocks))
     return methods
 
 
