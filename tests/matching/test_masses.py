@@ -131,3 +131,73 @@ def test_the_isomers_of_a_few_standards_two_protons_away_are_no_cause_to_stop():
     study = pd.concat([library, crowd.assign(rt=rng.uniform(1, 12, 100))], ignore_index=True)
     study += rng.normal(0, [2e-4, 0.01], study.shape)
     assert len(featmatch.match(library, study).matches) >= 18
+
+
+def phospholipids(rng, protons, *, named=False):
+    """Series of chain lengths and double bonds, as neutral masses (0) or as ions (1, -1)."""
+    classes = {"PE": (719.5465, 9), "PS": (763.5363, 8), "PG": (750.5411, 7.7), "PI": (838.5571, 7)}
+    rows = [
+        (
+            f"{head} {carbons}:{bonds}",
+            mass + (carbons - 34) * 14.01565 - bonds * 2.01565 + protons * PROTON,
+            time + 0.45 * (carbons - 34) - 0.5 * bonds,
+        )
+        for head, (mass, time) in classes.items()
+        for carbons in range(30, 44, 2)
+        for bonds in range(7)
+        if rng.random() < 0.75
+    ]
+    table = pd.DataFrame(rows, columns=["id", "mz", "rt"])
+    table["mz"] *= rng.normal(1, 2e-6, len(table))
+    table["rt"] += rng.normal(0, 0.02, len(table))
+    return table.assign(name=table["id"]) if named else table
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_lipids_that_fit_as_well_in_opposite_polarities_ask_for_the_polarity(seed):
+    rng = np.random.default_rng(seed)
+    a, b = phospholipids(rng, 1), phospholipids(rng, -1)
+    with pytest.raises(featmatch.InputError, match=r"--polarity.*If a is positive.*shift -2\.014"):
+        featmatch.match(a, b)
+    with pytest.raises(featmatch.InputError, match=r"opposite polarities.*--mz-shift -2\.014"):
+        featmatch.match(a, b, polarity={"a": "positive", "b": "negative"})
+    matches = featmatch.match(a, b, mz_shift=-2 * PROTON).matches
+    assert len(matches) > 50
+    assert (matches["id_a"] == matches["id_b"]).all()
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_lipids_of_one_polarity_are_matched_unasked(seed):
+    rng = np.random.default_rng(seed)
+    matches = featmatch.match(phospholipids(rng, 1), phospholipids(rng, 1)).matches
+    assert len(matches) > 50
+    assert (matches["id_a"] == matches["id_b"]).all()
+
+
+def test_a_stated_polarity_or_shared_names_settle_the_question():
+    rng = np.random.default_rng(0)
+    a, b = phospholipids(rng, 1, named=True), phospholipids(rng, -1, named=True)
+    with pytest.raises(featmatch.InputError, match="probably measured in opposite polarities"):
+        featmatch.match(a, b)
+
+    # By their masses alone these fit best two protons apart.
+    b = a.assign(mz=a["mz"] - 2.01565)
+    b["name"] = a["name"].shift(-1).where(a["mz"].diff(-1).abs() < 2.1)
+    assert featmatch.match(a, b).matches.eval("name_a == name_b").sum() > 50
+    a, b = a.drop(columns="name"), b.drop(columns="name")
+    with pytest.raises(featmatch.InputError, match="two protons"):
+        featmatch.match(a, b)
+    assert len(featmatch.match(a, b, polarity="positive").candidates) > 50
+
+
+def test_neutral_lipids_are_told_from_ions_although_a_proton_fits_both_ways():
+    rng = np.random.default_rng(0)
+    with pytest.raises(featmatch.InputError, match=r"one proton.*--mz-shift 1\.007276"):
+        featmatch.match(phospholipids(rng, 0), phospholipids(rng, 1))
+
+
+def test_lists_with_no_mass_in_common_are_not_taken_for_opposite_polarities():
+    rng = np.random.default_rng(0)
+    a, b = phospholipids(rng, 1), phospholipids(rng, 1)
+    b["mz"] += 7.3
+    assert featmatch.match(a, b, polarity={"a": "positive", "b": "negative"}).matches.empty

@@ -1,107 +1,174 @@
-"""Notice when two lists of masses differ by one or two protons."""
+"""Stop where the masses of two studies lie, or may lie, one or two protons apart.
+
+Neutral masses lie one proton from their ions, and [M-H]- lies two protons below [M+H]+. Two protons
+weigh only 1.1 mDa less than the two hydrogens of a double bond. So lipids of opposite polarity also
+fit without a shift, each with its more unsaturated neighbour, and every such pair is wrong.
+"""
+
+from dataclasses import dataclass
 
 import numpy as np
+import pandas as pd
 
-from featmatch.chemistry.adducts import ion_mz
+from featmatch.chemistry import ion_links
+from featmatch.chemistry.names import name_stem
 from featmatch.matching.masses.search import CONVINCING, LARGEST_OFFSET, UNIT_MASS, MassDifferences
 from featmatch.matching.masses.window import NOMINAL_MASS, PROTON, Window
 from featmatch.matching.priors import COELUTION
 from featmatch.matching.side import Side
 from featmatch.model.errors import InputError
-from featmatch.solvers.pairs import Floats
+from featmatch.solvers.pairs import Floats, Pairs
 
-# What the ions that elute together in one table tell: its isotopes and its polarity.
+PROTON_COUNTS = (-2, -1, 0, 1, 2)
+OTHER_SHIFTS = tuple(n for n in range(-15, 16) if n not in PROTON_COUNTS)
+"""In nominal masses. They show how well two lists fit at a shift that means nothing."""
+ISOMER_WINDOW = Window(0.002, 0.5)
+"""Masses this close count once, since a few masses with many isomers would fit at any shift."""
+MOST_PROBES, MOST_PARTNERS = 4000, 50
 
-_ADDUCT_PAIRS = {
-    1: [("M+H", "M+NH4"), ("M+H", "M+Na"), ("M+H", "M+K"), ("M+NH4", "M+Na"), ("M+Na", "M+K")],
-    -1: [("M-H", "M+Cl"), ("M-H", "M+HCOO"), ("M+Cl", "M+CH3COO")],
-}
-_LEAD = {1: 4.0, -1: 1.5}
-"""Sodium also replaces a proton in negative ions, so the positive pairs need the larger lead."""
-_TOLERANCE = Window(0.003, 0)
+CLEAR_RATIO = 1.5
+"""A shift is clear if it fits so many times better than none, and by more than chance."""
+PLAUSIBLE_RATIO = 0.9
+"""Where two protons fit this well beside none, the studies' polarities are looked at. Between
+lipid tables of one polarity the ratio is typically 0.8, and between opposite ones 1.2."""
+SERIES_SHARE = 0.5
+"""Where this share of the masses that fit also fit two protons away, they form series of double
+bonds, and a wrong reading would look as good as the right one."""
+NEAREST_FORMULA = 0.036
+"""CH4 against O, in Da. A wider pile mixes formulas, and its count of pairs is less sure."""
+FEWEST_NAMES = 3
+"""So many more shared names at one shift than at the other settle it."""
 
 
 def has_coeluting(side: Side, window: Window) -> Floats:
     """1 for the features that elute with another, as much heavier as the window says."""
-    time, pairs = side.column("rt"), window.pairs(side.mass, side.mass, most_each=50)
+    time, pairs = side.column("rt"), window.pairs(side.mass, side.mass, MOST_PARTNERS)
     reach = COELUTION * np.nanmax(time, initial=0)
     return pairs.row_maxima(np.abs(time[pairs.rows] - time[pairs.columns]) < reach)
 
 
-def apparent_polarity(side: Side) -> int:
-    """1 for positive, -1 for negative, and 0 where the adducts do not tell."""
-    counts = dict.fromkeys(_ADDUCT_PAIRS, 0.0)
-    for sign, pairs in _ADDUCT_PAIRS.items():
-        for light, heavy in pairs:
-            window = _TOLERANCE.moved(ion_mz(0, heavy) - ion_mz(0, light))
-            counts[sign] += has_coeluting(side, window).sum()
-    return next((sign for sign in counts if counts[sign] > _LEAD[sign] * (counts[-sign] + 2)), 0)
+def refuse_proton_shift(a: Side, b: Side) -> None:
+    """Raise `InputError` if b fits some protons from a, better than it does as it stands.
 
-
-# Notice when two lists of masses differ by one or two protons.
-
-PROTON_COUNTS = (-2, -1, 0, 1, 2)
-MOST_PROBES = 4000
-PLAUSIBLE_SHARE = 0.9
-"""Of the pile at no shift. A pile this large at two protons has the adducts looked at."""
-
-
-def protons_apart(a: Side, b: Side) -> int:
-    """The number of protons by which b lies above a, where that fits far better than none.
-
-    Isotopes and double bonds also put many pairs one or two Da apart, but as many up as down.
+    Studies of several methods are passed, since they hold both polarities by design.
     """
-    probes = a.mass[:: len(a) // MOST_PROBES + 1]
-    excess, margin, width = _excess(probes, b.mass)
-    best = max(excess, key=lambda n: excess[n])
-    rival = max(excess[0], excess[-best], 0)
-    stands_out = (
-        excess[best] > max(1.5 * rival, rival + margin)
-        # A badly calibrated list can hide the true pile, but not the nominal masses in common.
-        and _nominal_count(a.mass, b.mass, best) > _nominal_count(a.mass, b.mass, 0)
-    )
-    if stands_out and width is not None:
-        shifted, unshifted = (_n_with_partner(probes, b.mass, n, width) for n in (best, 0))
-        stands_out = shifted > unshifted and excess[best] > _largest_elsewhere(
-            probes, b.mass, width
+    if any("method" in side.features and side.features["method"].nunique() > 1 for side in (a, b)):
+        return
+    fit = _Fit.of(a, b)
+    stated = _stated_polarity(a), _stated_polarity(b)
+    protons = fit.clear_shift()
+    is_possible = abs(protons) == 1 or (protons and stated[0] * stated[1] <= 0)
+    if is_possible and _more_names(a, b, protons) > -FEWEST_NAMES:
+        raise _shift_error(protons, a, b)
+    if a.has_neutral_masses or stated[0] * stated[1] > 0 or _is_mixed(a) or _is_mixed(b):
+        return
+    ratios = {protons: fit.ratio(protons) for protons in (-2, 2)}
+    if max(ratios.values()) < PLAUSIBLE_RATIO:
+        return
+
+    sign_a, sign_b = stated[0] or apparent_polarity(a), stated[1] or apparent_polarity(b)
+    for protons in sorted(ratios, key=lambda protons: -ratios[protons]):
+        # The heavier ions must be the positive ones.
+        if ratios[protons] < PLAUSIBLE_RATIO or protons * sign_a > 0 or protons * sign_b < 0:
+            continue
+        more_names = _more_names(a, b, protons)
+        if more_names <= -FEWEST_NAMES:
+            continue
+        if sign_a * sign_b or more_names >= FEWEST_NAMES:
+            raise _shift_error(protons, a, b)
+        if fit.is_ambiguous(protons):
+            raise _polarity_error(protons, a, b)
+
+
+@dataclass(frozen=True)
+class _Fit:
+    """How well two lists of masses fit at each of `PROTON_COUNTS`."""
+
+    a: Side
+    b: Side
+    distinct: tuple[pd.DataFrame, pd.DataFrame]
+    excess: dict[int, float]
+    """The pairs beyond the background."""
+    noise: float
+    """The standard error of an excess."""
+    windows: dict[int, Window]
+    """Around each shift's pile of pairs. Empty where only the nominal masses can be compared."""
+
+    @classmethod
+    def of(cls, a: Side, b: Side) -> "_Fit":
+        x, y = _distinct_masses(a), _distinct_masses(b)
+        x = x[:: len(x) // MOST_PROBES + 1]
+        masses = x["mass"].to_numpy(), y["mass"].to_numpy()
+        differences = {n: MassDifferences(*masses, n * PROTON) for n in PROTON_COUNTS}
+        found = [each.pile() for each in differences.values()]
+        clear = [pile for pile in found if pile and pile.significance > CONVINCING]
+        if not clear:
+            return cls(a, b, (x, y), *_nominal_excess(a.mass, b.mass), {})
+        # All piles are taken at one width, since a wider one is the larger for that alone.
+        largest = max(clear, key=lambda pile: pile.excess)
+        piles = {n: each.pile_of(largest.half_width) for n, each in differences.items()}
+        return cls(
+            a,
+            b,
+            (x, y),
+            {n: pile.excess for n, pile in piles.items()},
+            largest.excess / largest.significance,
+            {n: Window(p.half_width, 0.5, p.centre, n * PROTON) for n, p in piles.items()},
         )
-    if stands_out:
-        return best
-    # Two protons weigh nearly what a double bond does, so among lipids the adducts must decide.
-    plausible = [n for n in (-2, 2) if excess[n] > PLAUSIBLE_SHARE * excess[0]]
-    if not plausible or a.has_neutral_masses:
-        return 0
-    by_adducts = apparent_polarity(b) - apparent_polarity(a)
-    return by_adducts if by_adducts in plausible else 0
+
+    def clear_shift(self) -> int:
+        """The protons by which b lies above a, where that fits best and far better than none."""
+        best = max(self.excess, key=lambda n: self.excess[n])
+        # Among nominal masses, isotopes and double bonds put as many pairs up as down.
+        rival = max(self.excess[0], 0 if self.windows else self.excess[-best], 0)
+        if self.excess[best] <= max(CLEAR_RATIO * rival, rival + CONVINCING * self.noise):
+            return 0
+        # A badly calibrated list can hide the true pile, but not the nominal masses in common.
+        masses = self.a.mass, self.b.mass
+        if _nominal_count(*masses, best) <= _nominal_count(*masses, 0):
+            return 0
+        return best if not self.windows or self.excess[best] > self._largest_elsewhere() else 0
+
+    def is_ambiguous(self, protons: int) -> bool:
+        """Whether the masses form series that fit at this shift as well as they do at none."""
+        if not self.windows:
+            return False
+        shifted, plain = self._pairs(protons), self._pairs(0)
+        in_both = np.isin(plain.rows, shifted.rows), np.isin(plain.columns, shifted.columns)
+        is_coarse = 2 * self.windows[0].half_width > NEAREST_FORMULA
+        return (
+            self.ratio(protons) >= (1 / PLAUSIBLE_RATIO if is_coarse else 1)
+            and np.count_nonzero(in_both) > SERIES_SHARE * np.size(in_both)
+            and self.excess[protons] + self.noise > self._largest_elsewhere()
+        )
+
+    def ratio(self, protons: int) -> float:
+        """The pairs at this shift over those at none. Strong ions count up to twice."""
+        if self.excess[protons] < CONVINCING * self.noise:
+            return 0.0
+        if not self.windows:
+            return self.excess[protons] / max(self.excess[0], 1)
+        x, y = (1 + table["strength"].to_numpy() for table in self.distinct)
+        shifted, plain = (x[p.rows] @ y[p.columns] for p in map(self._pairs, (protons, 0)))
+        return float(shifted / max(plain, 1))
+
+    def _largest_elsewhere(self) -> float:
+        """Unrelated lists pile up at many shifts, and one of them may happen to be a proton."""
+        x, y = (table["mass"].to_numpy() for table in self.distinct)
+        differences = (MassDifferences(x, y, n * NOMINAL_MASS) for n in OTHER_SHIFTS)
+        return max(each.pile_of(self.windows[0].half_width).excess for each in differences)
+
+    def _pairs(self, protons: int) -> Pairs:
+        x, y = (table["mass"].to_numpy() for table in self.distinct)
+        return self.windows[protons].pairs(x, y, MOST_PARTNERS)
 
 
-def _excess(mz_a: Floats, mz_b: Floats) -> tuple[dict[int, float], float, float | None]:
-    """Each shift's pairs beyond the background, the lead that chance cannot give, and the width.
-
-    The piles are taken at one width, since a wider one is the larger for that alone. It is None
-    where only the nominal masses tell.
-    """
-    differences = {n: MassDifferences(mz_a, mz_b, n * PROTON) for n in PROTON_COUNTS}
-    piles = [each.pile() for each in differences.values()]
-    clear = [pile for pile in piles if pile and pile.significance > CONVINCING]
-    if not clear:
-        excess, noise = _nominal_excess(mz_a, mz_b)
-        return excess, 4 * noise, None
-    largest = max(clear, key=lambda pile: pile.excess)
-    excess = {n: each.pile_of(largest.half_width).excess for n, each in differences.items()}
-    return excess, 3 * largest.excess / largest.significance, largest.half_width
-
-
-def _n_with_partner(mz_a: Floats, mz_b: Floats, protons: int, width: float) -> int:
-    """Masses rather than pairs, since a few masses with many isomers pile up at any shift."""
-    pairs = Window(max(width, LARGEST_OFFSET), 0.5, shift=protons * PROTON).pairs(mz_a, mz_b, 50)
-    return min(len(np.unique(ends)) for ends in (pairs.rows, pairs.columns))
-
-
-def _largest_elsewhere(mz_a: Floats, mz_b: Floats, width: float) -> float:
-    """Unrelated lists pile up at many shifts, and one of them may happen to be a proton."""
-    shifts = [n * NOMINAL_MASS for n in range(-15, 16) if n not in PROTON_COUNTS]
-    return max(MassDifferences(mz_a, mz_b, shift).pile_of(width).excess for shift in shifts)
+def _distinct_masses(side: Side) -> pd.DataFrame:
+    """The `mass` and `strength` of the strongest feature at each mass, by rising mass."""
+    ranks = pd.Series(side.strength).rank(method="first").to_numpy()
+    isomers = ISOMER_WINDOW.pairs(side.mass, side.mass, MOST_PARTNERS)
+    keep = np.isfinite(side.mass) & (ranks >= isomers.row_maxima(ranks[isomers.columns]))
+    return pd.DataFrame({"mass": side.mass[keep], "strength": side.strength[keep]})
 
 
 def _nominal_count(mz_a: Floats, mz_b: Floats, shift: int) -> int:
@@ -109,34 +176,73 @@ def _nominal_count(mz_a: Floats, mz_b: Floats, shift: int) -> int:
 
 
 def _nominal_excess(mz_a: Floats, mz_b: Floats) -> tuple[dict[int, float], float]:
-    """At unit mass the background comes from other shifts, odd or even as masses favour parity."""
-    counts = {n: _nominal_count(mz_a, mz_b, n) for n in range(-10, 11)}
-    others = [[counts[n] for n in counts if abs(n) > 2 and n % 2 == odd] for odd in (0, 1)]
-    excess = {n: float(counts[n] - np.mean(others[n % 2])) for n in PROTON_COUNTS}
-    return excess, max(*np.std(others, axis=1), np.sqrt(np.mean(others) + 1))
+    """Each shift's pairs of one nominal mass beyond the background, and their standard error.
 
-
-def refuse_proton_shift(a: Side, b: Side) -> None:
-    """Stop where two tables fit far better some protons apart.
-
-    Studies of several methods hold both polarities, which lie two protons apart by nature.
+    The background is that of the other odd shifts or the other even ones, as masses favour parity.
     """
-    if any("method" in side.features and side.features["method"].nunique() > 1 for side in (a, b)):
-        return
-    if protons := protons_apart(a, b):
-        raise InputError(_describe_shift(protons, (a.name, b.name)))
+    others = [
+        [_nominal_count(mz_a, mz_b, n) for n in OTHER_SHIFTS if n % 2 == odd] for odd in (0, 1)
+    ]
+    excess = {
+        n: _nominal_count(mz_a, mz_b, n) - float(np.mean(others[n % 2])) for n in PROTON_COUNTS
+    }
+    return excess, max(*map(np.std, others), np.sqrt(np.mean(others[0] + others[1]) + 1))
 
 
-def _describe_shift(protons: int, names: tuple[str, str]) -> str:
-    cause = {
-        1: "one proton: one study probably lists neutral masses and the other ions",
-        2: "two protons: the studies were probably measured in opposite polarities",
-    }[abs(protons)]
-    side = "above" if protons > 0 else "below"
-    return (
-        f"The masses of {names[1]} seem to lie {abs(protons) * PROTON:.4f} Da {side} those of "
-        f"{names[0]}. That is {cause}. "
-        f"To match them so, pass --mz-shift {protons * PROTON:.6f}; to match them as they "
-        "stand, --mz-shift 0. If they are two LC methods of one study, put its tables in one "
-        "folder and give that."
+def _is_mixed(side: Side) -> bool:
+    return bool(side.polarity().min() < 0 < side.polarity().max())
+
+
+def _stated_polarity(side: Side) -> int:
+    """1 for positive, -1 for negative, and 0 for neither or both."""
+    return int(np.unique(side.polarity()).sum())
+
+
+def apparent_polarity(side: Side) -> int:
+    """1 or -1 where the adducts among a study's ions show its polarity, and otherwise 0."""
+    polarity = ion_links.apparent_polarity(side.mass, side.column("rt"))
+    return {"positive": 1, "negative": -1, None: 0}[polarity]
+
+
+def _more_names(a: Side, b: Side, protons: int) -> int:
+    """How many more names the studies share at this shift than at none."""
+    x, y = (side.part(np.flatnonzero(side.features["name"].notna())) for side in (a, b))
+
+    def shared(shift: float) -> int:
+        pairs = Window(LARGEST_OFFSET, 0.5, shift=shift).pairs(x.mass, y.mass, MOST_PARTNERS)
+        stems_a = map(name_stem, x.features["name"].iloc[pairs.rows])
+        stems_b = map(name_stem, y.features["name"].iloc[pairs.columns])
+        return len({one for one, other in zip(stems_a, stems_b, strict=True) if one == other})
+
+    return shared(protons * PROTON) - shared(0)
+
+
+def _shift_error(protons: int, a: Side, b: Side) -> InputError:
+    heavy, light = (b, a) if protons > 0 else (a, b)
+    shift = f"--mz-shift {protons * PROTON:.6f}"
+    cause = (
+        "two protons: the studies were probably measured in opposite polarities. To match them so, "
+        f"pass {shift}"
+        if abs(protons) == 2
+        # Among lipids a proton up and a proton down fit alike, so the user must check the sign.
+        else "one proton: one study probably lists neutral masses and the other ions. If "
+        f"{heavy.name} has [M+H]+ or {light.name} has [M-H]-, pass {shift}, and if it is the other "
+        "way round, the opposite sign"
+    )
+    return InputError(
+        f"The masses of {b.name} seem to lie {abs(protons) * PROTON:.4f} Da "
+        f"{'above' if protons > 0 else 'below'} those of {a.name}. That is {cause}. To match them "
+        "as they stand, pass --mz-shift 0. If they are two LC methods of one study, put its tables "
+        "in one folder and give that."
+    )
+
+
+def _polarity_error(protons: int, a: Side, b: Side) -> InputError:
+    positive, negative = (b, a) if protons > 0 else (a, b)
+    return InputError(
+        f"The masses of {a.name} and {b.name} fit as well two protons apart as they do as they "
+        "stand, and the tables do not both state their polarity. If it differs, each lipid would "
+        "be matched with one that has another double bond. If it is the same, pass --polarity "
+        f"positive or --polarity negative. If {positive.name} is positive and {negative.name} "
+        f"negative, pass --mz-shift {protons * PROTON:.6f}."
     )
