@@ -1,7 +1,7 @@
 """Match two studies that have no m/z, from their correlations and whatever else they share.
 
-`inputs` turns the studies into a `Problem`. `runs` matches it several times, each by `search` and
-then `refine`, with the scores of `scoring`. `stand_ins` turns the mean into confidences.
+`problem` turns the studies into arrays, `search` matches those once, and `route` turns the mean of
+several such runs into confidences. `priors` has the assumptions.
 """
 
 from featmatch.matching.blind.route import match_without_mz

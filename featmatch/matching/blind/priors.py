@@ -4,7 +4,8 @@ The numbers were chosen by their means over splits of several public cohorts and
 overlaps from none to all. docs/covariance.md names the cohorts.
 
 A *trait* is a quantity of one feature, such as its spread. A pair's *lead* is its score less that
-of its rivals. *Steady* pairs are those that two draws from a matching would have in common.
+of its rivals. *Steady* pairs are those that two draws from a matching would have in common. A
+*stand-in* is an isotope, adduct or homologue that is matched in place of an absent partner.
 """
 
 # What can be matched.
@@ -61,6 +62,9 @@ LISTED_SHARE = 0.9
 """While traits are learnt, the chance that a feature's partner is among its listed pairs."""
 TRAIT_GAIN = 5.0
 """The log likelihood that a trait must gain to count. An unrelated one seldom does."""
+NAMED_APART_LOG_RATIO = -4.0
+"""Of a pair whose names are clearly different compounds. Nearly every wrong pair of named features
+has such names, and so does about one true pair in fifty, as laboratories misname isomers."""
 
 # The refinement.
 LEAD_SLOPE, LEAD_THRESHOLD, LEAD_LOG_ODDS = 0.35, 0.65, 0.9
@@ -100,7 +104,8 @@ RELATIVE_TRAIT_SLOPE = 0.3
 """Relatives also share their correlations more than their traits, so these count once more."""
 DECOY_ERROR, COUNTING_ERROR = 0.06, 0.6
 """The relative error of the decoys' yield, and that of a count of n steady pairs times root n."""
-ERRORS_TO_BELIEVE = 2.0
-"""A matching is believed by half where it beats its decoys by so many of those errors."""
-LEAST_BELIEF = 0.01
+ERRORS_FOR_EVEN_ODDS = 2.0
+"""Two studies are as likely as not to share features if their steady pairs exceed the decoys' by so
+many of those errors."""
+LEAST_OVERLAP_PROBABILITY = 0.01
 """Decoys only resemble the real problem, so they never rule a matching out."""

@@ -1,15 +1,15 @@
 """What two studies offer for matching without m/z, as arrays."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
+from featmatch.chemistry.names import clearly_different
 from featmatch.matching.blind import priors
 from featmatch.matching.priors import ANCHOR_COUNTS
-from featmatch.matching.route import KnownPairs
 from featmatch.matching.side import Side
 from featmatch.matching.specimens import same_specimens
 from featmatch.model.errors import InputError
@@ -17,13 +17,12 @@ from featmatch.model.settings import MatchSettings
 from featmatch.solvers.dense import Array
 from featmatch.solvers.dense.agreement import ScoreTable
 from featmatch.solvers.dense.regression_profiles import closeness
-from featmatch.solvers.pairs import Floats, Indices, is_among, pair_keys
+from featmatch.solvers.pairs import Floats, Indices
 from featmatch.solvers.sparse_gw import compress
-
-# What the route knows about two studies, as arrays.
 
 CERTAIN = 1000.0
 """A score that no evidence outweighs."""
+KIND_OF_TRAIT = {"rt": "rt", "level": "level", "spread": "level", "gaps": "level", "skew": "level"}
 
 
 @dataclass(frozen=True)
@@ -50,9 +49,12 @@ class Features:
 class Problem:
     a: Features
     b: Features
-    known: KnownPairs
+    anchors: Indices
+    """A (pairs, 2) array of positions."""
     barred: ScoreTable | None = None
     """Minus `CERTAIN` for the pairs whose polarities or LC methods differ."""
+    named_apart: NDArray[np.bool_] | None = None
+    """Marks the pairs whose names are clearly those of different compounds."""
 
     @property
     def shape(self) -> tuple[int, int]:
@@ -67,79 +69,26 @@ class Problem:
         return self.a.shared.shape[1]
 
     def rule_out(self, scores: Array) -> None:
-        """Exclude, in place, the pairs that are barred or rejected, or that rival a forced one."""
+        """Exclude, in place, the pairs whose polarities or LC methods differ."""
         if self.barred:
             self.barred.add_to(scores)
-        forced = self.known.forced
-        kept = scores[tuple(forced.T)]
-        scores[forced[:, 0]] = scores[:, forced[:, 1]] = -CERTAIN
-        scores[tuple(forced.T)] = kept
-        scores[tuple(self.known.rejected.T)] = -CERTAIN
 
-    def favour_known(self, scores: Array, overruled: float = 0) -> None:
-        """Raise the anchors in place, from odds of 1 in `max(shape)` to an anchor's own.
+    def add_prior_odds(self, scores: Array, overruled: float = 0) -> None:
+        """Add to `scores`, in place, what the names and the anchors say of each pair.
 
-        That is a bounded bonus, so the data can overrule a wrong anchor.
+        An anchor rises from odds of 1 in `max(shape)` to its own. That bonus is bounded, as is the
+        penalty for different names, so the data can overrule a wrong anchor or name.
         """
-        log_odds = anchor_log_odds(overruled, len(self.known.anchors))
-        scores[tuple(self.known.anchors.T)] += np.log(max(self.shape)) + log_odds
-        scores[tuple(self.known.forced.T)] = CERTAIN
+        if self.named_apart is not None:
+            np.add(scores, priors.NAMED_APART_LOG_RATIO, out=scores, where=self.named_apart)
+        log_odds = anchor_log_odds(overruled, len(self.anchors))
+        scores[tuple(self.anchors.T)] += np.log(max(self.shape)) + log_odds
 
 
 def anchor_log_odds(overruled: float, tested: int) -> float:
     """The prior log odds of an anchor, once the data have overruled so many of those tested."""
     right, wrong = ANCHOR_COUNTS
     return float(np.log((right + tested - overruled) / (wrong + overruled)))
-
-
-def unit_rows(rows: Array) -> Array:
-    """Rows of length 1, or 0 where they have none."""
-    lengths = np.sqrt(np.vecdot(rows, rows))[:, None]
-    return np.divide(rows, lengths, out=np.zeros_like(rows), where=lengths > 1e-4)
-
-
-def centred_rows(rows: Array) -> Array:
-    return unit_rows(rows - rows.mean(axis=1, keepdims=True))
-
-
-# Samples of one name in both studies: which are the same specimens, and what they say.
-
-
-def confirmed_namesakes(a: Array, b: Array) -> Indices:
-    """The columns that are one specimen in `a` and in `b`, both features x namesakes.
-
-    The test needs paired features, and none are known yet. So half of the namesakes pair the
-    features that follow each other most closely, and those pairs test the other half.
-    """
-    confirmed = []
-    count = max(int(priors.PROPOSED_SHARE * min(len(a), len(b))), priors.FEWEST_FEATURES)
-    samples = np.arange(a.shape[1])
-    for pairing, tested in ((samples[::2], samples[1::2]), (samples[1::2], samples[::2])):
-        scores = specimen_closeness(a[:, pairing], b[:, pairing])
-        partners = scores.argmax(axis=1)
-        rows = np.argsort(-scores.max(axis=1))[:count]
-        x, y = (centred_rows(side[:, tested]) for side in (a[rows], b[partners[rows]]))
-        scale = len(tested) ** 0.5
-        in_a, in_b = same_specimens(scale * x, scale * y, tested, tested)
-        confirmed.append(tested[in_a[in_a == in_b]])
-    return np.sort(np.concatenate(confirmed))
-
-
-def specimen_closeness(a: Array, b: Array) -> Array:
-    """`-log |x_i - y_j|^2` for the features' whitened values over the same specimens.
-
-    Whitening, by `(C + mean variance I)^(-1/2)` for the specimens' covariance C, keeps patterns
-    that most features follow from drowning what is a feature's own.
-    """
-    both = centred_rows(np.vstack([a, b]))
-    variances, axes = np.linalg.eigh(both.T @ both)
-    white = unit_rows(both @ (axes / np.sqrt(np.abs(variances) + variances.mean() + 1e-9)))
-    return closeness(white[: len(a)], white[len(a) :])
-
-
-# Gather what two prepared studies offer for matching without m/z.
-
-KIND_OF_TRAIT = {"rt": "rt", "level": "level", "spread": "level", "gaps": "level", "skew": "level"}
 
 
 @dataclass(frozen=True)
@@ -154,10 +103,10 @@ class Inputs:
     """The kinds of evidence that the studies have and the settings allow."""
 
 
-def gather(a: Side, b: Side, known: KnownPairs, settings: MatchSettings) -> Inputs:
+def gather(a: Side, b: Side, anchors: Indices, settings: MatchSettings) -> Inputs:
+    """Build the problem of the features that vary and that could have a partner."""
     group_a, group_b, may_match = _groups(a, b)
-    anchors = np.unique(known.anchors if settings.allows("anchors") else known.forced, axis=0)
-    anchors = anchors[~is_among(pair_keys(*anchors.T), pair_keys(*known.rejected.T))]
+    anchors = np.unique(anchors if settings.allows("anchors") else anchors[:0], axis=0)
     anchors = anchors[may_match[group_a[anchors[:, 0]], group_b[anchors[:, 1]]]]
     rows = np.flatnonzero((a.column("usable") > 0) & may_match[group_a].any(axis=1))
     columns = np.flatnonzero((b.column("usable") > 0) & may_match[:, group_b].any(axis=0))
@@ -171,7 +120,7 @@ def gather(a: Side, b: Side, known: KnownPairs, settings: MatchSettings) -> Inpu
         return Inputs(None, (rows, columns), anchors, frozenset(tried))
 
     x, y = _values(a, rows), _values(b, columns)
-    traits_a, traits_b = _traits(a, rows, x), _traits(b, columns, y)
+    traits_a, traits_b = _traits(a, rows), _traits(b, columns)
     traits = [
         name for name in traits_a if name in traits_b and settings.allows(KIND_OF_TRAIT[name])
     ]
@@ -191,12 +140,24 @@ def gather(a: Side, b: Side, known: KnownPairs, settings: MatchSettings) -> Inpu
     else:
         return Inputs(None, (rows, columns), anchors, frozenset(tried & {"anchors", "samples"}))
 
+    is_tested = np.isin(anchors[:, 0], rows) & np.isin(anchors[:, 1], columns)
+    tested = np.column_stack(
+        [rows.searchsorted(anchors[is_tested, 0]), columns.searchsorted(anchors[is_tested, 1])]
+    )
+    named_apart = None
+    if settings.allows("anchors") and not settings.ignore_names:
+        different = clearly_different(_own_names(a).iloc[rows], _own_names(b).iloc[columns])
+        different[tuple(tested.T)] = False  # The user's anchors outrank the names.
+        if different.any():
+            named_apart = different
+            tried.add("anchors")
     bars = np.where(may_match, 0, -CERTAIN).astype(np.float32)
     problem = Problem(
         Features(x, shared_a, {name: traits_a[name] for name in traits}),
         Features(y, shared_b, {name: traits_b[name] for name in traits}),
-        replace(known, anchors=anchors).within(rows, columns),
+        tested,
         None if may_match.all() else ScoreTable(group_a[rows], group_b[columns], bars),
+        named_apart,
     )
     return Inputs(problem, (rows, columns), anchors, frozenset(tried))
 
@@ -236,18 +197,23 @@ def _groups(a: Side, b: Side) -> tuple[Indices, Indices, NDArray[np.bool_]]:
     return group_a, group_b, ((one == other) | (one * other == 0)).all(axis=2)
 
 
+def _own_names(side: Side) -> pd.Series:
+    """The names that the study gave, without those that an earlier match transferred to it."""
+    return side.features["name"].astype(object).mask(side.column("name_transferred") > 0)
+
+
 def _values(side: Side, chosen: Indices) -> Array:
     return np.asarray(side.study.X, dtype=np.float32).T[side.order[chosen]]
 
 
-def _traits(side: Side, chosen: Indices, values: Array) -> dict[str, Floats]:
+def _traits(side: Side, chosen: Indices) -> dict[str, Floats]:
     """The traits that vary, each on a scale that evens out its sampling error."""
     traits = {
         "rt": side.column("rt")[chosen],
         "level": side.column("level")[chosen],
         "spread": np.log(side.column("spread")[chosen]),
         "gaps": np.arcsin(np.sqrt(side.column("missing_fraction")[chosen])),
-        "skew": np.arcsinh(np.vecdot(values * values, values) / values.shape[1], dtype=float),
+        "skew": np.arcsinh(side.column("skewness")[chosen]),
     }
     return {name: trait for name, trait in traits.items() if _varies(trait)}
 
@@ -262,3 +228,45 @@ def _namesakes(a: Side, b: Side) -> tuple[Indices, Indices]:
     names = a.study.obs_names.intersection(b.study.obs_names).sort_values()
     names = names[:: len(names) // priors.MOST_SHARED_SAMPLES + 1]
     return a.study.obs_names.get_indexer(names), b.study.obs_names.get_indexer(names)
+
+
+def confirmed_namesakes(a: Array, b: Array) -> Indices:
+    """The columns that are one specimen in `a` and in `b`, both features x namesakes.
+
+    The test needs paired features, and none are known yet. So half of the namesakes pair the
+    features that follow each other most closely, and those pairs test the other half.
+    """
+    confirmed = []
+    count = max(int(priors.PROPOSED_SHARE * min(len(a), len(b))), priors.FEWEST_FEATURES)
+    samples = np.arange(a.shape[1])
+    for pairing, tested in ((samples[::2], samples[1::2]), (samples[1::2], samples[::2])):
+        scores = specimen_closeness(a[:, pairing], b[:, pairing])
+        partners = scores.argmax(axis=1)
+        rows = np.argsort(-scores.max(axis=1))[:count]
+        x, y = (centred_rows(side[:, tested]) for side in (a[rows], b[partners[rows]]))
+        scale = len(tested) ** 0.5
+        in_a, in_b = same_specimens(scale * x, scale * y, tested, tested)
+        confirmed.append(tested[in_a[in_a == in_b]])
+    return np.sort(np.concatenate(confirmed))
+
+
+def specimen_closeness(a: Array, b: Array) -> Array:
+    """`-log |x_i - y_j|^2` for the features' whitened values over the same specimens.
+
+    Whitening, by `(C + mean variance I)^(-1/2)` for the specimens' covariance C, keeps patterns
+    that most features follow from drowning what is a feature's own.
+    """
+    both = centred_rows(np.vstack([a, b]))
+    variances, axes = np.linalg.eigh(both.T @ both)
+    white = unit_rows(both @ (axes / np.sqrt(np.abs(variances) + variances.mean() + 1e-9)))
+    return closeness(white[: len(a)], white[len(a) :])
+
+
+def unit_rows(rows: Array) -> Array:
+    """Rows of length 1, or 0 where they have none."""
+    lengths = np.sqrt(np.vecdot(rows, rows))[:, None]
+    return np.divide(rows, lengths, out=np.zeros_like(rows), where=lengths > 1e-4)
+
+
+def centred_rows(rows: Array) -> Array:
+    return unit_rows(rows - rows.mean(axis=1, keepdims=True))

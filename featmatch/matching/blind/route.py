@@ -1,4 +1,10 @@
-"""The route without m/z, from two studies to their coupling."""
+"""The route without m/z: the mean of several runs, lowered for the chance of stand-ins.
+
+Two studies of one kind of sample align well even if they share no feature, since a feature's
+isotopes, adducts and homologues correlate much as it does and stand in for an absent partner. How
+often depends on the data. So each study is cut into two halves with no feature in common, and these
+decoys are matched as well.
+"""
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
@@ -27,7 +33,7 @@ from featmatch.matching.blind.search import (
     to_leads,
     typical,
 )
-from featmatch.matching.route import Coupling, KnownPairs
+from featmatch.matching.route import Coupling
 from featmatch.matching.side import Side
 from featmatch.model.pair import LIKELY
 from featmatch.model.progress import Progress
@@ -36,7 +42,16 @@ from featmatch.solvers.dense import Array
 from featmatch.solvers.dense.regression_profiles import subtract_rivals
 from featmatch.solvers.pairs import Floats, Indices, Pairs
 
-# Match a problem several times from different starts, and weigh the evidence for the mean.
+STAGE = "Matching without m/z"
+TOO_LITTLE = (
+    f"Without m/z, matching needs {priors.FEWEST_FEATURES} features that vary and "
+    f"{priors.FEWEST_SAMPLES} samples in each study, and either their correlations or specimens "
+    "that both measured."
+)
+NO_BETTER_THAN_CHANCE = (
+    "Without m/z, the features of the two studies agree little better than isotopes, adducts and "
+    "homologues within one study do, so the best pairs may be relatives and not one ion."
+)
 
 
 @dataclass(frozen=True)
@@ -55,6 +70,92 @@ class ScoredMatching:
     @property
     def steady_share(self) -> float:
         return self.matching.steady / min(self.matching.pairs.shape)
+
+
+def match_without_mz(
+    a: Side, b: Side, anchors: Indices, settings: MatchSettings, progress: Progress
+) -> Coupling:
+    """Match two studies in which any feature may be the partner of any other."""
+    anchors = getattr(anchors, "anchors", anchors)
+    inputs = gather(a, b, anchors, settings)
+    found = _match(inputs.problem, progress) if inputs.problem else _nothing_found()
+    rows, columns = inputs.positions
+    pairs = Pairs(rows[found.pairs.rows], columns[found.pairs.columns], (len(a), len(b)))
+    found = replace(found, pairs=pairs, tried=inputs.tried)
+    return _with_anchors(found, inputs) if "anchors" in inputs.tried else found
+
+
+def _match(problem: Problem, progress: Progress) -> Coupling:
+    done, total = count(), priors.RUNS + 1
+
+    def report() -> None:
+        progress(STAGE, next(done), total)
+
+    report()
+    real = match_from_nothing(problem, report)
+    decoys = [
+        match_decoy(study, seed)
+        for study in (problem.a, problem.b)
+        for seed in range(priors.DECOYS_PER_STUDY)
+    ]
+    progress(STAGE, total, total)
+    stand_ins, matching = StandIns.of(real, decoys), real.matching
+    pairs, evidence = matching.pairs, real.evidence
+    names = np.zeros(len(pairs))
+    if problem.named_apart is not None:
+        names[problem.named_apart[pairs.rows, pairs.columns]] = priors.NAMED_APART_LOG_RATIO
+        evidence = evidence | {"anchors": names}
+    # An anchor is known from outside, so it is no stand-in. Its weight says if the data agree.
+    is_anchor = pairs.among(problem.anchors)
+    return Coupling(
+        pairs=pairs,
+        confidence=np.where(is_anchor, matching.weights, stand_ins.confidence(real, names)),
+        evidence=evidence,
+        tried=frozenset(),
+        iterations=matching.rounds,
+        converged=matching.converged,
+        decoy_confidence=stand_ins.decoy_confidence(decoys, min(problem.shape)),
+        obstacle=NO_BETTER_THAN_CHANCE if stand_ins.overlap_probability < LIKELY else None,
+    )
+
+
+def _nothing_found() -> Coupling:
+    nowhere = np.empty(0, dtype=np.intp)
+    return Coupling(
+        pairs=Pairs(nowhere, nowhere, (0, 0)),
+        confidence=np.empty(0),
+        evidence={},
+        tried=frozenset(),
+        iterations=0,
+        converged=True,
+        obstacle=TOO_LITTLE,
+    )
+
+
+def _with_anchors(found: Coupling, inputs: Inputs) -> Coupling:
+    """Add the anchors' evidence, and the anchors that the data could not test.
+
+    Those are as reliable as the tested ones, and share what confidence their features have left.
+    """
+    pairs, anchors = found.pairs, inputs.anchors
+    if inputs.problem:
+        rows, columns = inputs.positions
+        anchors = anchors[~(np.isin(anchors[:, 0], rows) & np.isin(anchors[:, 1], columns))]
+    tested = len(inputs.anchors) - len(anchors)
+    log_odds = anchor_log_odds(tested - found.confidence[pairs.among(inputs.anchors)].sum(), tested)
+    added = Pairs(anchors[:, 0], anchors[:, 1], pairs.shape)
+    claims = np.ones(len(added))
+    left = np.minimum(
+        (1 - pairs.row_sums(found.confidence))[added.rows] / added.row_sums(claims)[added.rows],
+        (1 - pairs.column_sums(found.confidence))[added.columns]
+        / added.column_sums(claims)[added.columns],
+    )
+    pairs = pairs.followed_by(added)
+    evidence = {kind: np.pad(ratios, (0, len(added))) for kind, ratios in found.evidence.items()}
+    bonus = pairs.among(inputs.anchors) * (np.log(max(pairs.shape)) + log_odds)
+    evidence["anchors"] = bonus + evidence.get("anchors", 0)
+    confidence = np.append(found.confidence, expit(log_odds) * left.clip(0))
+    return replace(found, pairs=pairs, confidence=confidence, evidence=evidence)
 
 
 def match_from_nothing(problem: Problem, on_run: Callable[[], None]) -> ScoredMatching:
@@ -111,20 +212,13 @@ def _scored(problem: Problem, specimens: Array | None, matching: Matching) -> Sc
     return ScoredMatching(matching, scores[cells].astype(float), traits, evidence)
 
 
-# Allow for the isotopes, adducts and homologues that stand in for absent partners.
-#
-# Two studies of one kind of sample align well even if they share no feature, since a feature's
-# relatives correlate much as it does. How often they pass for partners depends on the data. So each
-# study is cut into two halves with no feature in common, and these decoys are matched.
-
-NOTHING_KNOWN = KnownPairs(*np.empty((3, 0, 2), dtype=np.intp))
-
-
 def match_decoy(study: Features, seed: int) -> ScoredMatching:
     """Match a random half of a study's features with the other half."""
     rng = np.random.default_rng(seed)
     one, other = np.array_split(rng.permutation(len(study)), 2)
-    decoy = Problem(_half(study, one, rng), _half(study, other, rng), NOTHING_KNOWN)
+    decoy = Problem(
+        _half(study, one, rng), _half(study, other, rng), np.empty((0, 2), dtype=np.intp)
+    )
     profiles = study.profiles if decoy.n_samples else centred_rows(study.shared)
     return match_from(decoy, priors.DECOY_SHARPNESS * profiles[one] @ profiles[other].T, rng)
 
@@ -157,7 +251,7 @@ class StandIns:
 
     @classmethod
     def of(cls, real: ScoredMatching, decoys: Sequence[ScoredMatching]) -> "StandIns":
-        # Where real pairs lead by more than a decoy's do, fewer stand-ins reach their standard.
+        # Stand-ins that lead by less than the real pairs do are less likely to pass for them.
         expected = np.mean(
             [one.steady_share * min(one.typical_lead / real.typical_lead, 1) for one in decoys]
         )
@@ -175,29 +269,29 @@ class StandIns:
         )
 
     @property
-    def belief(self) -> float:
-        """The probability that the matching is more than stand-ins.
+    def overlap_probability(self) -> float:
+        """The probability that the studies share features, and not only stand-ins.
 
         It is logistic in `-log(by_chance)`, the excess of the steady pairs over the decoys', in
         units of that excess's error.
         """
         error = np.hypot(priors.DECOY_ERROR, priors.COUNTING_ERROR / np.sqrt(1 + self.steady))
-        log_odds = -np.log(self.by_chance) / error - priors.ERRORS_TO_BELIEVE
-        return max(float(expit(log_odds)), priors.LEAST_BELIEF)
+        log_odds = -np.log(self.by_chance) / error - priors.ERRORS_FOR_EVEN_ODDS
+        return max(float(expit(log_odds)), priors.LEAST_OVERLAP_PROBABILITY)
 
-    def confidence(self, found: ScoredMatching) -> Floats:
-        """Each pair's `weight * belief / (1 + odds)`, with the odds that it is a stand-in.
+    def confidence(self, found: ScoredMatching, names: Floats | float = 0.0) -> Floats:
+        """Each pair's `weight * overlap_probability / (1 + odds)`, with the odds of a stand-in.
 
-        `odds = by_chance^k free_share (twin + relative exp(-a (lead - 1) - b traits))`, with the
-        lead as a share of the typical one and the traits' evidence less the typical. The other
-        symbols are priors.
+        `odds = by_chance^k free_share (twin + relative exp(-a (lead - 1) - b traits)) / e^names`.
+        The lead is a share of the typical one, `traits` is their evidence less the typical, and
+        `names` the log likelihood ratio of the pair's names. The other symbols are priors.
         """
         leads = np.maximum(found.leads / self.typical_lead, priors.SHORTEST_LEAD)
         traits = found.traits - self.typical_traits
         agreement = priors.RELATIVE_SLOPE * (leads - 1) + priors.RELATIVE_TRAIT_SLOPE * traits
         either_kind = priors.TWIN_ODDS + priors.RELATIVE_ODDS * np.exp(-agreement)
-        odds = self.by_chance**priors.DECOY_WEIGHT * self.free_share * either_kind
-        return found.matching.weights * self.belief / (1 + odds)
+        odds = self.by_chance**priors.DECOY_WEIGHT * self.free_share * either_kind / np.exp(names)
+        return found.matching.weights * self.overlap_probability / (1 + odds)
 
     def decoy_confidence(self, decoys: Sequence[ScoredMatching], size: int) -> Floats:
         """The confidences that the decoys' pairs would get among the real ones.
@@ -207,96 +301,3 @@ class StandIns:
         pooled = np.sort(np.concatenate([self.confidence(decoy) for decoy in decoys]))
         step = sum(min(decoy.matching.pairs.shape) for decoy in decoys) / size / self.free_share
         return pooled[np.arange(len(pooled) - step / 2, 0, -step).astype(int)]
-
-
-# The route without m/z, from two studies to their coupling.
-
-STAGE = "Matching without m/z"
-TOO_LITTLE = (
-    f"Without m/z, matching needs {priors.FEWEST_FEATURES} features that vary and "
-    f"{priors.FEWEST_SAMPLES} samples in each study, and either their correlations or specimens "
-    "that both measured."
-)
-NO_BETTER_THAN_CHANCE = (
-    "Without m/z, the features of the two studies agree little better than isotopes, adducts and "
-    "homologues within one study do, so the best pairs may be relatives and not one ion."
-)
-
-
-def match_without_mz(
-    a: Side, b: Side, known: KnownPairs, settings: MatchSettings, progress: Progress
-) -> Coupling:
-    """Match two studies in which any feature may be the partner of any other."""
-    inputs = gather(a, b, known, settings)
-    found = _match(inputs.problem, progress) if inputs.problem else _nothing_found()
-    rows, columns = inputs.positions
-    pairs = Pairs(rows[found.pairs.rows], columns[found.pairs.columns], (len(a), len(b)))
-    found = replace(found, pairs=pairs, tried=inputs.tried)
-    return _with_anchors(found, inputs) if len(inputs.anchors) else found
-
-
-def _match(problem: Problem, progress: Progress) -> Coupling:
-    done, total = count(), priors.RUNS + 1
-
-    def report() -> None:
-        progress(STAGE, next(done), total)
-
-    report()
-    real = match_from_nothing(problem, report)
-    decoys = [
-        match_decoy(study, seed)
-        for study in (problem.a, problem.b)
-        for seed in range(priors.DECOYS_PER_STUDY)
-    ]
-    progress(STAGE, total, total)
-    stand_ins, matching = StandIns.of(real, decoys), real.matching
-    # An anchor is vouched for from outside, and its weight has the data's doubt in it already.
-    is_anchor = matching.pairs.among(problem.known.anchors)
-    return Coupling(
-        pairs=matching.pairs,
-        confidence=np.where(is_anchor, matching.weights, stand_ins.confidence(real)),
-        evidence=real.evidence,
-        tried=frozenset(),
-        iterations=matching.rounds,
-        converged=matching.converged,
-        decoy_confidence=stand_ins.decoy_confidence(decoys, min(problem.shape)),
-        obstacle=NO_BETTER_THAN_CHANCE if stand_ins.belief < LIKELY else None,
-    )
-
-
-def _nothing_found() -> Coupling:
-    nowhere = np.empty(0, dtype=np.intp)
-    return Coupling(
-        pairs=Pairs(nowhere, nowhere, (0, 0)),
-        confidence=np.empty(0),
-        evidence={},
-        tried=frozenset(),
-        iterations=0,
-        converged=True,
-        obstacle=TOO_LITTLE,
-    )
-
-
-def _with_anchors(found: Coupling, inputs: Inputs) -> Coupling:
-    """Add the anchors' evidence, and the anchors that the data could not test.
-
-    Those are as reliable as the tested ones, and share what confidence their features have left.
-    """
-    pairs, anchors = found.pairs, inputs.anchors
-    if inputs.problem:
-        rows, columns = inputs.positions
-        anchors = anchors[~(np.isin(anchors[:, 0], rows) & np.isin(anchors[:, 1], columns))]
-    tested = len(inputs.anchors) - len(anchors)
-    log_odds = anchor_log_odds(tested - found.confidence[pairs.among(inputs.anchors)].sum(), tested)
-    added = Pairs(anchors[:, 0], anchors[:, 1], pairs.shape)
-    claims = np.ones(len(added))
-    left = np.minimum(
-        (1 - pairs.row_sums(found.confidence))[added.rows] / added.row_sums(claims)[added.rows],
-        (1 - pairs.column_sums(found.confidence))[added.columns]
-        / added.column_sums(claims)[added.columns],
-    )
-    pairs = pairs.followed_by(added)
-    evidence = {kind: np.pad(ratios, (0, len(added))) for kind, ratios in found.evidence.items()}
-    evidence["anchors"] = pairs.among(inputs.anchors) * (np.log(max(pairs.shape)) + log_odds)
-    confidence = np.append(found.confidence, expit(log_odds) * left.clip(0))
-    return replace(found, pairs=pairs, confidence=confidence, evidence=evidence)

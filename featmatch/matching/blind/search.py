@@ -1,4 +1,7 @@
-"""Find a rough coupling by annealing, and refine it into probabilities."""
+"""One run without m/z: `Search` finds a rough coupling, and `refine` turns it into probabilities.
+
+Both score each pair as a log likelihood ratio, given the coupling of the other features.
+"""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -27,84 +30,7 @@ from featmatch.solvers.partial_matching import propagate_beliefs
 from featmatch.solvers.scores import standard_scores
 from featmatch.solvers.sparse_gw import compress
 
-# Score every pair of features, given a coupling of the others, as a log likelihood ratio.
-
 Traits = dict[str, ScoreTable]
-
-
-def correlation_scores(
-    problem: Problem, pairs: Pairs, weights: Floats, folds: int, rng: np.random.Generator
-) -> Array:
-    """How alike the coupled pairs predict two features, up to a constant for each feature."""
-    if not problem.n_samples:
-        return np.zeros(problem.shape, dtype=np.float32)
-    profiles = problem.a.profiles, problem.b.profiles
-    scores = cross_fitted_closeness(*profiles, pairs, weights, rng, ridge=priors.RIDGE, folds=folds)
-    scores *= _power(min(problem.n_samples, *problem.shape))
-    return scores
-
-
-def specimen_scores(problem: Problem) -> Array | None:
-    """How closely two features follow each other over the specimens that both studies measured."""
-    if not problem.n_shared:
-        return None
-    scores = specimen_closeness(problem.a.shared, problem.b.shared)
-    scores *= _power(problem.n_shared)
-    subtract_rivals(scores, priors.RIVALS)
-    return scores
-
-
-def _power(dimensions: int) -> float:
-    """The k with which the likelihood of a match falls as `(squared distance)^-k`."""
-    return float(min(priors.POWER_PER_ROOT_SAMPLE * dimensions**0.5, priors.LARGEST_POWER))
-
-
-def trait_values(
-    problem: Problem, name: str, matched: tuple[Array, Array]
-) -> tuple[Floats, Floats]:
-    """A trait in both studies. Retention times become ranks, as gradients differ in shape."""
-    x, y = problem.a.traits[name], problem.b.traits[name]
-    if name == "rt":
-        return weighted_ranks(x, matched[0]), weighted_ranks(y, matched[1])
-    return x, y
-
-
-def fit_traits(problem: Problem, scores: Array, matched: tuple[Array, Array]) -> Traits:
-    """Learn the traits from `scores`, which hold the other evidence, and drop those unrelated."""
-    if not problem.a.traits:
-        return {}
-    scores = scores.copy()
-    problem.rule_out(scores)
-    problem.favour_known(scores)
-    pairs = leading_pairs(scores, priors.RIVALS)
-    shares = np.exp(scores[pairs.rows, pairs.columns] - scores.max(axis=1)[pairs.rows], dtype=float)
-    shares *= priors.LISTED_SHARE / (pairs.row_sums(shares)[pairs.rows] + 1e-300)
-    counts = shares > priors.NEGLIGIBLE
-    pairs, shares = pairs[counts], shares[counts]
-    traits = {}
-    for name in problem.a.traits:
-        x, y = trait_values(problem, name, matched)
-        table, gain = fitted_agreement(x, y, matched, pairs, shares)
-        if gain > priors.TRAIT_GAIN:
-            traits[name] = table
-    return traits
-
-
-def to_leads(problem: Problem, scores: Array, pairs: Pairs, weights: Floats) -> Traits:
-    """Add the traits to `scores`, in place, and make each pair's total relative to its rivals'."""
-    traits = fit_traits(problem, scores, (pairs.row_sums(weights), pairs.column_sums(weights)))
-    for trait in traits.values():
-        trait.add_to(scores)
-    subtract_rivals(scores, priors.RIVALS)
-    return traits
-
-
-def typical(values: Array, weights: Floats) -> float:
-    """The mean over the matches. Cubing the weights leaves out the doubtful ones."""
-    return float(values @ weights**3 / (np.sum(weights**3) + 1e-30))
-
-
-# Find a rough coupling from nothing, by annealing.
 
 # Smaller entries change nothing, and their products would be slow subnormal numbers.
 LOWEST_EXPONENT = -30.0
@@ -151,7 +77,7 @@ class Search:
         return coupling
 
     def _places(self, coupling: Array, trust: float) -> tuple[Array, Array]:
-        anchors = tuple(self._problem.known.anchors.T)
+        anchors = tuple(self._problem.anchors.T)
         trusted = trust * coupling
         trusted[anchors] = coupling[anchors]
         return embed(*self._profiles, trusted, priors.SEARCH_RIDGE)
@@ -194,7 +120,7 @@ def couple(problem: Problem, scores: Array) -> Array:
     Each feature of the smaller study gets a mass of about 1, and no feature more.
     """
     problem.rule_out(scores)
-    problem.favour_known(scores)
+    problem.add_prior_odds(scores)
     kernel = scores if len(problem.a) <= len(problem.b) else scores.T
     kernel -= kernel.max(axis=1, keepdims=True)
     np.exp(np.maximum(kernel, LOWEST_EXPONENT, out=kernel), out=kernel)
@@ -203,9 +129,6 @@ def couple(problem: Problem, scores: Array) -> Array:
     kernel *= columns / np.maximum(columns * (rows @ kernel), 1)
     kernel *= rows[:, None]
     return scores
-
-
-# Turn a rough coupling into probabilities, letting features go unmatched.
 
 
 @dataclass(frozen=True)
@@ -279,8 +202,8 @@ def _rematch(
     typical_lead = typical(scores[pairs.rows, pairs.columns], weights)
     problem.rule_out(scores)
     _to_log_odds(scores, typical_lead, weights.sum())
-    anchors = problem.known.anchors
-    problem.favour_known(scores, len(anchors) - weights[pairs.among(anchors)].sum())
+    anchors = problem.anchors
+    problem.add_prior_odds(scores, len(anchors) - weights[pairs.among(anchors)].sum())
     pairs = leading_pairs(scores, priors.RIVALS)
     log_odds = scores[pairs.rows, pairs.columns].astype(float)
     weights = propagate_beliefs(pairs, log_odds, sweeps=priors.SWEEPS)[0]
@@ -302,3 +225,75 @@ def _to_log_odds(leads: Array, typical_lead: float, matched: float) -> None:
     best_in_row, best_in_column = leads.max(axis=1, keepdims=True), leads.max(axis=0)
     leads -= (1 - priors.LEAD_SLOPE) / 2 * best_in_row - offset
     leads -= (1 - priors.LEAD_SLOPE) / 2 * best_in_column
+
+
+def correlation_scores(
+    problem: Problem, pairs: Pairs, weights: Floats, folds: int, rng: np.random.Generator
+) -> Array:
+    """How alike the coupled pairs predict two features, up to a constant for each feature."""
+    if not problem.n_samples:
+        return np.zeros(problem.shape, dtype=np.float32)
+    profiles = problem.a.profiles, problem.b.profiles
+    scores = cross_fitted_closeness(*profiles, pairs, weights, rng, ridge=priors.RIDGE, folds=folds)
+    scores *= _power(min(problem.n_samples, *problem.shape))
+    return scores
+
+
+def specimen_scores(problem: Problem) -> Array | None:
+    """How closely two features follow each other over the specimens that both studies measured."""
+    if not problem.n_shared:
+        return None
+    scores = specimen_closeness(problem.a.shared, problem.b.shared)
+    scores *= _power(problem.n_shared)
+    subtract_rivals(scores, priors.RIVALS)
+    return scores
+
+
+def _power(dimensions: int) -> float:
+    """The k with which the likelihood of a match falls as `(squared distance)^-k`."""
+    return float(min(priors.POWER_PER_ROOT_SAMPLE * dimensions**0.5, priors.LARGEST_POWER))
+
+
+def trait_values(
+    problem: Problem, name: str, matched: tuple[Array, Array]
+) -> tuple[Floats, Floats]:
+    """A trait in both studies. Retention times become ranks, as gradients differ in shape."""
+    x, y = problem.a.traits[name], problem.b.traits[name]
+    if name == "rt":
+        return weighted_ranks(x, matched[0]), weighted_ranks(y, matched[1])
+    return x, y
+
+
+def fit_traits(problem: Problem, scores: Array, matched: tuple[Array, Array]) -> Traits:
+    """Learn the traits from `scores`, which hold the other evidence, and drop those unrelated."""
+    if not problem.a.traits:
+        return {}
+    scores = scores.copy()
+    problem.rule_out(scores)
+    problem.add_prior_odds(scores)
+    pairs = leading_pairs(scores, priors.RIVALS)
+    shares = np.exp(scores[pairs.rows, pairs.columns] - scores.max(axis=1)[pairs.rows], dtype=float)
+    shares *= priors.LISTED_SHARE / (pairs.row_sums(shares)[pairs.rows] + 1e-300)
+    counts = shares > priors.NEGLIGIBLE
+    pairs, shares = pairs[counts], shares[counts]
+    traits = {}
+    for name in problem.a.traits:
+        x, y = trait_values(problem, name, matched)
+        table, gain = fitted_agreement(x, y, matched, pairs, shares)
+        if gain > priors.TRAIT_GAIN:
+            traits[name] = table
+    return traits
+
+
+def to_leads(problem: Problem, scores: Array, pairs: Pairs, weights: Floats) -> Traits:
+    """Add the traits to `scores`, in place, and make each pair's total relative to its rivals'."""
+    traits = fit_traits(problem, scores, (pairs.row_sums(weights), pairs.column_sums(weights)))
+    for trait in traits.values():
+        trait.add_to(scores)
+    subtract_rivals(scores, priors.RIVALS)
+    return traits
+
+
+def typical(values: Array, weights: Floats) -> float:
+    """The mean over the matches. Cubing the weights leaves out the doubtful ones."""
+    return float(values @ weights**3 / (np.sum(weights**3) + 1e-30))

@@ -9,7 +9,6 @@ import featmatch
 from featmatch.cli.app import app
 from featmatch.matching import match_pair
 from featmatch.matching.blind import match_without_mz, priors
-from featmatch.matching.route import KnownPairs
 from featmatch.matching.side import Side
 from featmatch.model.progress import silent
 from featmatch.model.settings import MatchSettings
@@ -42,14 +41,11 @@ def studies(x, y, prefixes="ab"):
     return [featmatch.preprocess(table(*pair)) for pair in zip((x, y), prefixes, strict=True)]
 
 
-def run(a, b, anchors=NONE, forced=NONE, rejected=NONE, **settings):
+def run(a, b, anchors=NONE, **settings):
     """The route's answer, and its confidences as a matrix in the studies' own order."""
     a, b = Side.of("a", a, None), Side.of("b", b, None)
-    known = KnownPairs(
-        *(
-            np.column_stack([np.argsort(a.order)[pairs[:, 0]], np.argsort(b.order)[pairs[:, 1]]])
-            for pairs in map(np.array, (np.vstack([anchors, forced]), forced, rejected))
-        )
+    known = np.column_stack(
+        [np.argsort(a.order)[anchors[:, 0]], np.argsort(b.order)[anchors[:, 1]]]
     )
     coupling = match_without_mz(a, b, known, MatchSettings(**settings), silent)
     confidence = np.zeros((len(a), len(b)))
@@ -145,17 +141,13 @@ def test_low_overlap_is_estimated():
     assert coupling.confidence.sum() == pytest.approx(30, abs=4)
 
 
-def test_decisions_hold_and_wrong_anchors_are_overruled():
+def test_wrong_anchors_are_overruled():
     draw = population()
     wrong = np.array([[10, 11], [12, 13], [14, 15]])
     _, confidence = run(
         *studies(draw(), draw()),
         anchors=np.vstack([same(range(20, 26)), wrong]),
-        forced=[[0, 1]],
-        rejected=[[2, 2]],
     )
-    assert confidence[0, 1] > 0.99
-    assert confidence[2, 2] == 0
     assert confidence[tuple(wrong.T)].max() < 0.8
     assert right_and_wrong(confidence)[0] >= 45
 
@@ -282,3 +274,22 @@ def test_shared_names_cost_no_second_matching():
     )
     assert steps.count(0) == 1
     assert pair.findings.anchors.kept == 30 and pair.findings.name_agreement is None
+
+
+def test_different_names_count_against_a_pair_and_another_spelling_does_not():
+    draw = population()
+    a, b = studies(draw(), draw())
+    _, unnamed = run(a, b)
+    first = np.flatnonzero(unnamed.diagonal() > 0.9)[:3]
+    a.var["name"] = b.var["name"] = None
+    a.var.loc[a.var_names[first], "name"] = ["asparagine", "C58:7 TAG", "glucose"]
+    b.var.loc[b.var_names[first], "name"] = ["histidine", "TG 56:7", "dextrose"]
+
+    coupling, named = run(a, b)
+    assert named.diagonal()[first[:2]].max() < 0.8
+    assert named.diagonal()[first[2]] > 0.9
+    assert np.count_nonzero(coupling.evidence["anchors"] < 0) >= 2
+    assert run(a, b, anchors=same(first))[1].diagonal()[first].min() > 0.9
+    np.testing.assert_array_equal(run(a, b, ignore_names=True)[1], unnamed)
+    b.var["name_transferred"] = True
+    np.testing.assert_array_equal(run(a, b)[1], unnamed)
