@@ -12,5 +12,6 @@ from .readers import read as read
 from .result import MatchResult as MatchResult
 from .result import load as load
 from .simulation import simulate as simulate
+from .summaries import summarise as summarise
 
 __version__: str

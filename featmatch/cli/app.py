@@ -13,6 +13,7 @@ from featmatch.cli.inspect import inspect
 from featmatch.cli.match import match
 from featmatch.cli.plan import plan
 from featmatch.cli.simulate import simulate
+from featmatch.cli.summarise import summarise
 
 _SPECIALISED = ("associate", "plan")
 
@@ -60,6 +61,7 @@ def featmatch(
 
 app.command()(match)
 app.command()(compare)
+app.command()(summarise)
 app.command()(inspect)
 app.command()(explain)
 app.command()(simulate)
