@@ -286,7 +286,7 @@ def test_different_names_count_against_a_pair_and_another_spelling_does_not():
     b.var.loc[b.var_names[first], "name"] = ["histidine", "TG 56:7", "dextrose"]
 
     coupling, named = run(a, b)
-    assert named.diagonal()[first[:2]].max() < 0.8
+    assert ((1 - named) > 10 * (1 - unnamed)).diagonal()[first[:2]].all()
     assert named.diagonal()[first[2]] > 0.9
     assert np.count_nonzero(coupling.evidence["anchors"] < 0) >= 2
     assert run(a, b, anchors=same(first))[1].diagonal()[first].min() > 0.9
