@@ -7,6 +7,8 @@ from featmatch.model.settings import require_choice
 
 RtUnit = Literal["auto", "minutes", "seconds"]
 Orientation = Literal["auto", "features-in-rows", "features-in-columns"]
+NO_COLUMN = "none"
+"""As `mz_column` or `sample_columns`, this says that the table has no such column."""
 
 
 @dataclass(frozen=True, kw_only=True)

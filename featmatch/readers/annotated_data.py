@@ -15,7 +15,7 @@ from scipy import sparse
 
 from featmatch.chemistry.spectra import INTENSITY_KEY, MZ_KEY
 from featmatch.model.errors import InputError
-from featmatch.model.reading import ReadingFacts, ReadOptions
+from featmatch.model.reading import NO_COLUMN, ReadingFacts, ReadOptions
 from featmatch.model.run import from_plain
 from featmatch.model.study import FEATURE_COLUMNS, make_study
 from featmatch.model.wording import quoted
@@ -23,9 +23,9 @@ from featmatch.readers.cells import files
 from featmatch.readers.cells.table import text_column
 from featmatch.readers.cells.workbook import table_from_frame
 from featmatch.readers.producers.catalogue import Producer
-from featmatch.readers.roles.feature_columns import find_roles, refuse_unclear_masses
+from featmatch.readers.roles.feature_columns import find_roles
 from featmatch.readers.roles.features import level_column, read_features
-from featmatch.readers.roles.measurements import has_masses
+from featmatch.readers.roles.measurements import has_masses, refuse_overlooked_masses
 from featmatch.readers.roles.sample_columns import select_names
 from featmatch.readers.roles.sample_facts import standard_facts
 from featmatch.readers.vocabulary.headers import feature_role
@@ -181,8 +181,8 @@ def _features(
     producer = replace(_FOREIGN, rt_unit="minutes") if is_study else _FOREIGN
     roles = find_roles(table, producer, options)
     features, rt_unit = read_features(table, roles, producer, options, has_samples=has_samples)
-    if not has_masses(features):
-        refuse_unclear_masses(table, table.columns[1:])
+    if not has_masses(features) and options.mz_column != NO_COLUMN:
+        refuse_overlooked_masses(table, [c for c in table.columns if c not in roles.values()])
     columns = {role: column.header for role, column in roles.items()}
     facts = replace(facts, columns=columns, rt_unit=rt_unit or "none", notes=tuple(table.notes))
     extra = var[[name for column, name in originals.items() if column not in roles.values()]]

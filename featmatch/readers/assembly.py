@@ -1,5 +1,6 @@
-"""Make a study of a table, whoever produced it."""
+"""Make a study of a table: bring its cells into one layout, and give its columns their roles."""
 
+import re
 import warnings
 from collections.abc import Sequence
 from pathlib import Path
@@ -10,27 +11,62 @@ from anndata import AnnData
 
 from featmatch.model.consensus import mark_as_merged, studies_in_header
 from featmatch.model.errors import FeatmatchWarning, InputError
-from featmatch.model.reading import ReadingFacts, ReadOptions
+from featmatch.model.reading import NO_COLUMN, ReadingFacts, ReadOptions
 from featmatch.model.study import make_study
 from featmatch.model.wording import quoted
 from featmatch.readers.cells.numbers import LARGEST_LOG
 from featmatch.readers.cells.table import Table, looks_numeric
+from featmatch.readers.layout.long_table import widened
+from featmatch.readers.layout.margins import read_margins
+from featmatch.readers.layout.turning import features_are_columns, turn, with_features_as_header
 from featmatch.readers.producers import catalogue
 from featmatch.readers.producers.catalogue import Producer
 from featmatch.readers.roles.feature_columns import (
     Roles,
     find_roles,
-    refuse_unclear_masses,
     times_beside,
 )
 from featmatch.readers.roles.features import level_column, read_features, with_extra_columns
-from featmatch.readers.roles.measurements import has_masses
-from featmatch.readers.roles.sample_columns import Samples, read_samples
+from featmatch.readers.roles.measurements import has_masses, refuse_overlooked_masses
+from featmatch.readers.roles.sample_columns import Samples, read_samples, refuse_overlooked_samples
 from featmatch.readers.roles.sample_facts import standard_facts, typed_facts
 from featmatch.readers.sheets import with_sample_sheet
 from featmatch.readers.spectra import attach_cell_spectra
 from featmatch.readers.vocabulary.identifications import polarity_from_runs, polarity_from_word
 from featmatch.readers.vocabulary.sample_names import with_controls_numbered
+
+
+def arrange(table: Table, options: ReadOptions) -> tuple[Table, Producer]:
+    """Recognise the producer, and give the table with one feature in each row."""
+    if not table.columns:
+        raise InputError(f"{table.source}: the table is empty. Export it again.")
+    if len(table.columns) == 1 and len(re.findall("[,;\t]", table.columns[0].header)) > 1:
+        raise InputError(
+            f"{table.source}: each row is one cell, as when a spreadsheet saves a file that it "
+            f"opened with the wrong delimiter. Give the original file, or split the text into "
+            f"columns."
+        )
+    if table.keys[0] == "samplemetadata":
+        raise InputError(f"{table.source}: this table describes samples. Give the dataMatrix.")
+    producer = catalogue.recognise([x for c in table.columns for x in (*c.above, c.header)])
+    named = {options.id_column, options.mz_column, options.rt_column, options.neutral_mass_column}
+    is_list = options.sample_columns == (NO_COLUMN,)
+    if not (producer.own_export or is_list) and options.orientation == "auto":
+        wide = widened(table)
+        if wide is not table:
+            return wide, producer
+    if producer is catalogue.UNKNOWN and options.orientation != "features-in-rows":
+        table = with_features_as_header(table)
+    if options.orientation == "features-in-columns" or (
+        options.orientation == "auto"
+        and producer is catalogue.UNKNOWN
+        and features_are_columns(table, named)
+    ):
+        table = turn(table)
+        producer = catalogue.recognise([column.header for column in table.columns])
+    elif not producer.own_export:
+        table = read_margins(table, hand_made=producer is catalogue.UNKNOWN)
+    return table, producer
 
 
 def table_to_study(
@@ -52,12 +88,9 @@ def table_to_study(
         table = producer.prepare(table)
     roles = find_roles(table, producer, options)
     _refuse_missing_header(table, roles)
-    taken = set(roles.values())
-    free = [column for column in table.columns if column not in taken]
-    known = (roles[role] for role in ("name", "formula", "inchikey") if role in roles)
-    listing = any(column.cells.null_count < len(table.rows) / 5 for column in known)
-    samples, values = read_samples(table, free, producer, options.sample_columns, listing)
-    others = [column for column in free if column not in samples]
+    samples, values = read_samples(table, roles, producer, options.sample_columns)
+    taken = {*roles.values(), *samples}
+    others = [column for column in table.columns if column not in taken]
     if producer is catalogue.UNKNOWN and options.sample_columns is None:
         roles |= times_beside(table, roles, others)
         others = [column for column in others if column is not roles.get("rt")]
@@ -65,10 +98,18 @@ def table_to_study(
     left_out = {c: c.header for c in others if c.sample or producer.is_per_sample(c.header)}
     spectra = table.find(producer.spectra) if producer.spectra else None
     extra = [column for column in others if column not in left_out and column is not spectra]
-    if not has_masses(features) and not own:
-        refuse_unclear_masses(table, [*extra, *list(samples)[:2]])
-    if not samples and not own:
-        _refuse_nothing_to_match(table, features)
+    if not has_masses(features) and not own and options.mz_column != NO_COLUMN:
+        # Masses in a small table can pass for its first sample.
+        ids = [roles["id"]] if "id" in roles else []
+        refuse_overlooked_masses(table, [*ids, *extra, *list(samples)[:2]])
+    if not samples and not own and options.sample_columns is None:
+        refuse_overlooked_samples(table, roles, producer, others)
+    if not (samples or own or has_masses(features)):
+        raise InputError(
+            f"{table.source}: found neither m/z values nor samples in the columns "
+            f"{table.listed_headers()}. If this is a feature table, name them with --mz-column "
+            f"and --sample-columns."
+        )
     var = with_extra_columns(features, table, extra, own=own)
     obs = _sample_facts(table, samples)
     if sample_sheet is not None and len(obs):
@@ -148,21 +189,6 @@ def _refuse_missing_header(table: Table, roles: Roles) -> None:
         raise InputError(
             f"{table.source}: the first row holds numbers ({table.listed_headers()}), not the "
             f"names of the columns. Add a header such as id, mz, rt, then the samples."
-        )
-
-
-def _refuse_nothing_to_match(table: Table, features: pd.DataFrame) -> None:
-    if summary := table.find("grouparea.+"):
-        raise InputError(
-            f"{table.source}: there are summaries such as {summary.header!r}, but no values of "
-            f"single samples. Export the 'Area' columns too, or give --sample-columns "
-            f"'Group Area*' to use the summaries."
-        )
-    if not has_masses(features):
-        raise InputError(
-            f"{table.source}: found neither m/z values nor samples in the columns "
-            f"{table.listed_headers()}. If this is a feature table, name them with --mz-column "
-            f"and --sample-columns."
         )
 
 

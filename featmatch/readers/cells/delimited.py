@@ -15,7 +15,7 @@ from pyarrow import csv as arrow_csv
 
 from featmatch.model.cell_text import unescape
 from featmatch.model.errors import InputError
-from featmatch.readers.cells.files import require_cells_within_limit
+from featmatch.readers.cells import files
 from featmatch.readers.cells.table import (
     Column,
     HeaderFinder,
@@ -27,11 +27,121 @@ from featmatch.readers.cells.table import (
     tidy,
 )
 
-# Parse the rows below a header, and refuse those whose cells may have moved or been lost.
-
-_BLOCK_BYTES, _COUNTED_BYTES = 2**24, 2**18
+_BLOCK_BYTES = 2**24
 _LINE = re.compile(rb"[^\r\n]*")
 _REMARK = re.compile(r"#|```|\x1a")
+
+_SNIFFED_BYTES, _SNIFFED_LINES, _SNIFFED_CHARACTERS = 2**22, 60, 1000
+_DELIMITERS = "\t,;|"
+
+
+def read_delimited(source: str, data: bytes, find_header: HeaderFinder) -> Table:
+    lines = [line for line in data[:_SNIFFED_BYTES].splitlines()[:_SNIFFED_LINES] if line.strip()]
+    delimiter = _find_delimiter([line.decode(errors="ignore") for line in lines])
+    if b'"' in data:
+        data = _with_stray_quotes_escaped(source, data, delimiter.encode(), lines)
+    ends: list[int] = []
+    with long_cells_allowed():
+        rows = first_rows(_python_rows(data, delimiter, ends))
+    if not any(map(any, rows)):
+        raise InputError(f"{source}: the first {len(rows)} rows are empty. Export the table again.")
+    at = find_header(rows)
+    header, below = list(rows[at]), [row for row in rows[at + 1 :] if any(row)]
+    if _has_row_names(header, below, delimiter):
+        header.insert(0, "")
+    table = parse_rows(source, header, data, delimiter, start=ends[at], first_row=at + 2)
+    return table.with_rows_above(rows[:at]).without_blanks()
+
+
+def _find_delimiter(lines: list[str]) -> str:
+    if lines and (declared := re.fullmatch(r'"?sep=([\t;,|])"?[\t;,]*', lines[0], re.I)):
+        return declared[1]
+    lines = [
+        re.sub(r'"[^"]*"', lambda m: re.sub(r'[\t;,| "]', "", m[0]), line[:_SNIFFED_CHARACTERS])
+        for line in lines
+    ]
+    split = {mark: sum(mark in line for line in lines) for mark in _DELIMITERS}
+    likely = [mark for mark, count in split.items() if count >= max(1, max(split.values()) / 2)]
+    if "\t" in likely:
+        return "\t"
+
+    @cache
+    def numbers_freed(mark: str) -> int:
+        return sum(looks_numeric(x) for line in lines if mark in line for x in line.split(mark))
+
+    def splits_a_header(mark: str) -> bool:
+        """A header has the delimiter alone; the rows may also have decimal commas, or lists."""
+        rivals = [other for other in likely if other != mark]
+        least = max(3, median_low(line.count(mark) for line in lines) / 2)
+        return any(x.count(mark) >= least and not any(r in x for r in rivals) for x in lines)
+
+    best = max(likely, key=lambda x: (splits_a_header(x), numbers_freed(x), split[x]), default=",")
+    # R writes spaces by default. Titles have them too, so they must free most of the numbers.
+    return " " if numbers_freed(" ") > 2 * numbers_freed(best) + len(lines) else best
+
+
+def _with_stray_quotes_escaped(
+    source: str, data: bytes, delimiter: bytes, first_lines: list[bytes]
+) -> bytes:
+    """Keep a quote that starts a cell of unquoted text from swallowing the rows below it.
+
+    A cell that really spans lines leaves pieces of a row on them, and a stray quote whole rows.
+    """
+    mark = re.escape(delimiter)
+    closed_cell = re.compile(rb'(?<![^%s]) *"(?:[^"]|"")*" *(?![^%s\r\n])' % (mark, mark))
+    opening = re.compile(rb'(?<![^%s])"[^%s\r\n]*' % (mark, mark))
+
+    def outside_quotes(line: bytes) -> bytes:
+        return closed_cell.sub(lambda cell: b"x" * len(cell[0]), line)
+
+    rows = io.BytesIO(data) if b"\n" in data else data.splitlines()
+    if not any(map(_has_odd_quote, rows)):
+        return data
+    lines = data.splitlines(keepends=True)
+    width = median_low(outside_quotes(line).count(delimiter) for line in first_lines)
+    open_since = None
+    for at in (at for at, line in enumerate(lines) if _has_odd_quote(line)):
+        if open_since is not None:
+            open_since = None
+        elif cell := opening.search(outside_quotes(lines[at])):
+            pair = [line for line in lines[at : at + 2] if line.strip()]
+            if all(outside_quotes(line).count(delimiter) == width for line in pair):
+                escaped = b'"%s"' % cell[0].replace(b'"', b'""')
+                lines[at] = lines[at][: cell.start()] + escaped + lines[at][cell.end() :]
+            else:
+                open_since = at
+    if open_since is not None:
+        raise open_quote_error(source, open_since + 1)
+    return b"".join(lines)
+
+
+def _has_odd_quote(line: bytes) -> bool:
+    # Finding the last quote is much faster than counting, and most of a row is numbers after it.
+    return line.count(b'"', 0, line.rfind(b'"') + 1) % 2 == 1
+
+
+def _python_rows(data: bytes, delimiter: str, ends: list[int]) -> Iterator[list[str]]:
+    """Yield the rows, and append to `ends` the byte at which each one ends."""
+    end = 0
+
+    def lines() -> Iterator[str]:
+        nonlocal end
+        for line in io.TextIOWrapper(io.BytesIO(data), encoding="utf-8", newline=""):
+            end += len(line.encode())
+            yield line
+
+    for row in csv.reader(lines(), delimiter=delimiter, skipinitialspace=delimiter != " "):
+        ends.append(end)
+        yield [unescape(tidy(cell)) for cell in row]
+
+
+def _has_row_names(header: Row, rows: Sequence[Row], delimiter: str) -> bool:
+    """Tell whether the rows start with a cell that has no header, as R writes them."""
+    if not header[0] or not all(len(row) == len(header) + 1 for row in rows):
+        return False
+    # A decimal comma in an id or an m/z also makes each row one cell longer.
+    split_number = delimiter == "," and all(row[1].isdigit() for row in rows)
+    return any(row[-1] for row in rows) and not (split_number and header[0].lower() == "id")
 
 
 def parse_rows(
@@ -50,13 +160,15 @@ def parse_rows(
 
     Allow short rows where the format itself shows that the file is whole.
     """
-    lines = (_count(data, start, "\n") or _count(data, start, "\r")) + 1
-    require_cells_within_limit(source, lines * len(header))
+    if len(data) > files.MAX_CELLS:  # Counting takes time, and each cell takes a byte at least.
+        lines = data.count(b"\n", start) or data.count(b"\r", start)
+        files.require_cells_within_limit(source, lines * len(header))
     line = next(_LINE.finditer(data, start))[0].decode(errors="ignore")
     # Rows that all end in a delimiter would otherwise all take the slow way.
     width = len(header) + (line.count(delimiter) == len(header) and line.endswith(delimiter))
     body, odd = _parse_regular(source, pa.py_buffer(data)[start:], width, delimiter, quoted)
     count = body.num_rows + len(odd)
+    files.require_cells_within_limit(source, count * len(header))
     numbers = np.arange(first_row, first_row + count) if row_numbers is None else row_numbers
     columns = [
         Column(name, cells) for name, cells in zip([*header, ""], body.columns, strict=False)
@@ -71,13 +183,6 @@ def parse_rows(
     last_row = numbers[-1] if count else 0
     cut = last_row if row_numbers is not None or not data.endswith((b"\n", b"\r")) else None
     return _with_ragged_rows(table, ragged, cut)
-
-
-def _count(data: bytes, start: int, character: str) -> int:
-    """As `bytes.count`, and five times as fast."""
-    codes = np.frombuffer(data, np.uint8)
-    blocks = (codes[at : at + _COUNTED_BYTES] for at in range(start, len(codes), _COUNTED_BYTES))
-    return sum(int(np.count_nonzero(block == ord(character))) for block in blocks)
 
 
 def _parse_regular(
@@ -193,118 +298,3 @@ def _is_remark(row: list[str]) -> bool:
 
 def _appended(cells: pa.ChunkedArray, more: Sequence[str]) -> pa.ChunkedArray:
     return pa.chunked_array([*cells.chunks, pa.array([cell or None for cell in more], pa.string())])
-
-
-# Delimited text into a table: its delimiter, its stray quotes and its header.
-
-_SNIFFED_BYTES, _SNIFFED_LINES, _SNIFFED_CHARACTERS = 2**22, 60, 1000
-_DELIMITERS = "\t,;|"
-
-
-def read_delimited(source: str, data: bytes, find_header: HeaderFinder) -> Table:
-    lines = [line for line in data[:_SNIFFED_BYTES].splitlines()[:_SNIFFED_LINES] if line.strip()]
-    delimiter = _find_delimiter([line.decode(errors="ignore") for line in lines])
-    if b'"' in data:
-        data = _with_stray_quotes_escaped(source, data, delimiter.encode(), lines)
-    ends: list[int] = []
-    with long_cells_allowed():
-        rows = first_rows(_python_rows(data, delimiter, ends))
-    if not any(map(any, rows)):
-        raise InputError(f"{source}: the first {len(rows)} rows are empty. Export the table again.")
-    at = find_header(rows)
-    header, below = list(rows[at]), [row for row in rows[at + 1 :] if any(row)]
-    if _has_row_names(header, below, delimiter):
-        header.insert(0, "")
-    table = parse_rows(source, header, data, delimiter, start=ends[at], first_row=at + 2)
-    return table.with_rows_above(rows[:at]).without_blanks()
-
-
-def _find_delimiter(lines: list[str]) -> str:
-    if lines and (declared := re.fullmatch(r'"?sep=([\t;,|])"?[\t;,]*', lines[0], re.I)):
-        return declared[1]
-    lines = [
-        re.sub(r'"[^"]*"', lambda m: re.sub(r'[\t;,| "]', "", m[0]), line[:_SNIFFED_CHARACTERS])
-        for line in lines
-    ]
-    split = {mark: sum(mark in line for line in lines) for mark in _DELIMITERS}
-    likely = [mark for mark, count in split.items() if count >= max(1, max(split.values()) / 2)]
-    if "\t" in likely:
-        return "\t"
-
-    @cache
-    def numbers_freed(mark: str) -> int:
-        return sum(looks_numeric(x) for line in lines if mark in line for x in line.split(mark))
-
-    def splits_a_header(mark: str) -> bool:
-        """A header has the delimiter alone; the rows may also have decimal commas, or lists."""
-        rivals = [other for other in likely if other != mark]
-        least = max(3, median_low(line.count(mark) for line in lines) / 2)
-        return any(x.count(mark) >= least and not any(r in x for r in rivals) for x in lines)
-
-    best = max(likely, key=lambda x: (splits_a_header(x), numbers_freed(x), split[x]), default=",")
-    # R writes spaces by default. Titles have them too, so they must free most of the numbers.
-    return " " if numbers_freed(" ") > 2 * numbers_freed(best) + len(lines) else best
-
-
-def _with_stray_quotes_escaped(
-    source: str, data: bytes, delimiter: bytes, first_lines: list[bytes]
-) -> bytes:
-    """Keep a quote that starts a cell of unquoted text from swallowing the rows below it.
-
-    A cell that really spans lines leaves pieces of a row on them, and a stray quote whole rows.
-    """
-    mark = re.escape(delimiter)
-    closed_cell = re.compile(rb'(?<![^%s]) *"(?:[^"]|"")*" *(?![^%s\r\n])' % (mark, mark))
-    opening = re.compile(rb'(?<![^%s])"[^%s\r\n]*' % (mark, mark))
-
-    def outside_quotes(line: bytes) -> bytes:
-        return closed_cell.sub(lambda cell: b"x" * len(cell[0]), line)
-
-    rows = io.BytesIO(data) if b"\n" in data else data.splitlines()
-    if not any(map(_has_odd_quote, rows)):
-        return data
-    lines = data.splitlines(keepends=True)
-    width = median_low(outside_quotes(line).count(delimiter) for line in first_lines)
-    open_since = None
-    for at in (at for at, line in enumerate(lines) if _has_odd_quote(line)):
-        if open_since is not None:
-            open_since = None
-        elif cell := opening.search(outside_quotes(lines[at])):
-            pair = [line for line in lines[at : at + 2] if line.strip()]
-            if all(outside_quotes(line).count(delimiter) == width for line in pair):
-                escaped = b'"%s"' % cell[0].replace(b'"', b'""')
-                lines[at] = lines[at][: cell.start()] + escaped + lines[at][cell.end() :]
-            else:
-                open_since = at
-    if open_since is not None:
-        raise open_quote_error(source, open_since + 1)
-    return b"".join(lines)
-
-
-def _has_odd_quote(line: bytes) -> bool:
-    # Finding the last quote is much faster than counting, and most of a row is numbers after it.
-    return line.count(b'"', 0, line.rfind(b'"') + 1) % 2 == 1
-
-
-def _python_rows(data: bytes, delimiter: str, ends: list[int]) -> Iterator[list[str]]:
-    """Yield the rows, and append to `ends` the byte at which each one ends."""
-    end = 0
-
-    def lines() -> Iterator[str]:
-        nonlocal end
-        for line in io.TextIOWrapper(io.BytesIO(data), encoding="utf-8", newline=""):
-            end += len(line.encode())
-            yield line
-
-    for row in csv.reader(lines(), delimiter=delimiter, skipinitialspace=delimiter != " "):
-        ends.append(end)
-        yield [unescape(tidy(cell)) for cell in row]
-
-
-def _has_row_names(header: Row, rows: Sequence[Row], delimiter: str) -> bool:
-    """Tell whether the rows start with a cell that has no header, as R writes them."""
-    if not header[0] or not all(len(row) == len(header) + 1 for row in rows):
-        return False
-    # A decimal comma in an id or an m/z also makes each row one cell longer.
-    split_number = delimiter == "," and all(row[1].isdigit() for row in rows)
-    return any(row[-1] for row in rows) and not (split_number and header[0].lower() == "id")

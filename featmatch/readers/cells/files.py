@@ -2,7 +2,6 @@
 
 import gzip
 import re
-import zipfile
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -14,7 +13,7 @@ MAX_CELLS = 500_000_000
 MAX_PACKING_RATIO = 100
 ALWAYS_UNPACKED_BYTES = 256 * 2**20
 
-_FORMATS = "CSV, TSV, xlsx, Parquet, mzTab, h5ad or zarr"
+FORMATS = "CSV, TSV, xlsx, Parquet, mzTab, h5ad or zarr"
 _KINDS = {b"PK\x03\x04": "xlsx", b"PAR1": "parquet", b"\x89HDF": "h5ad", b"\x1f\x8b": "gzip"}
 _OLD_WORKBOOK = b"\xd0\xcf\x11\xe0"
 _ENCODINGS = ["utf-8", "windows-1252", "latin-1"]
@@ -41,7 +40,7 @@ def file_kind(path: Path) -> str:
         if path.is_dir():
             if any((path / marker).exists() for marker in (".zgroup", "zarr.json")):
                 return "zarr"
-            raise InputError(f"{path}: this is a folder. Give the file in it ({_FORMATS}).")
+            raise InputError(f"{path}: this is a folder. Give the file in it ({FORMATS}).")
         if path.exists() and not path.is_file():
             raise InputError(f"{path}: this is not a regular file. Save the data to a file first.")
         with path.open("rb") as file:
@@ -73,17 +72,6 @@ def require_unpacked_within_limit(path: Path, size: int) -> None:
             f"file ({MAX_BYTES // 2**30} GiB, and for an archive {MAX_PACKING_RATIO} times its "
             f"size). If it is a real table, unpack it yourself or make it smaller."
         )
-
-
-def require_workbook(path: Path) -> None:
-    with damage_reported(path, "a workbook"), zipfile.ZipFile(path) as archive:
-        # zipfile never unpacks a member past its declared size.
-        require_unpacked_within_limit(path, sum(item.file_size for item in archive.infolist()))
-        if not any(name.startswith("xl/") for name in archive.namelist()):
-            raise InputError(
-                f"{path}: this zip archive is not an xlsx workbook. Unpack it, or save the table "
-                f"as one of {_FORMATS}."
-            )
 
 
 def _unpack(path: Path) -> bytes:
@@ -125,12 +113,12 @@ def read_utf8(path: Path) -> bytes:
     start = data[:20_000].decode(errors="ignore")
     if len(_CONTROL_CHARACTER.findall(start)) > max(1, len(start) / 50):
         raise InputError(
-            f"{path}: this is a binary file, not a table. Give one of {_FORMATS}, "
+            f"{path}: this is a binary file, not a table. Give one of {FORMATS}, "
             "with text saved as UTF-8."
         )
-    if re.match(r"\s*(<[?!a-zA-Z]|\{\s*\"|%PDF|BEGIN IONS)", start):
+    if re.match(r"\s*(<[?!a-zA-Z]|\{\s*\"|%PDF)", start):
         raise InputError(
             f"{path}: this is not a table (it starts with {start.strip()[:20]!r}). Give a "
-            f"feature table as one of {_FORMATS}; raw data need peak picking first."
+            f"feature table as one of {FORMATS}; raw data need peak picking first."
         )
     return data

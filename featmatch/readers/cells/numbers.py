@@ -53,6 +53,11 @@ def means_no_value(cell: str) -> bool:
     return bool(_NO_VALUE_CELL.fullmatch(cell.strip()))
 
 
+def without_missing_words(text: pd.Series) -> pd.Series:
+    gaps = [not isinstance(cell, str) or cell.lower() in MISSING_WORDS for cell in text]
+    return text.where(~np.array(gaps, dtype=bool))
+
+
 def holds_numbers(column: Column) -> bool:
     """Tell whether most of the cells that hold anything are numbers."""
     return share(looks_numeric, [x for x in column.some_cells(20) if not means_no_value(x)]) > 0.5

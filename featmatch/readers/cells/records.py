@@ -1,15 +1,17 @@
-"""Text files in which each line starts with the kind of its record."""
+"""Text files in which each line starts with the kind of its record: mzTab, mwTab and OpenMS."""
 
 import re
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import replace
 
+import pandas as pd
 import pyarrow.compute as pc
 
 from featmatch.model.cell_text import unescape
 from featmatch.model.errors import InputError
 from featmatch.readers.cells.delimited import parse_rows, split_row
+from featmatch.readers.cells.numbers import without_missing_words
 from featmatch.readers.cells.table import Column, Table, tidy
 
 _NUMBERS = re.compile(rb"\d[\t,;]\d")
@@ -93,3 +95,20 @@ def _without_quotes(column: Column) -> Column:
     quoted = pc.match_substring_regex(column.cells, r'^"([^"]|"")*"$')
     inner = pc.replace_substring(pc.utf8_slice_codeunits(column.cells, 1, -1), '""', '"')
     return replace(column, cells=pc.if_else(quoted, inner, column.cells))
+
+
+def text_of(table: Table | None, pattern: str) -> pd.Series:
+    """Give a column as text. It is all missing if there is no such column."""
+    if table is not None and (column := table.find(pattern)):
+        return without_missing_words(table.text(column))
+    return pd.Series([None] * (len(table.rows) if table else 0), dtype=object)
+
+
+def items(*cells: object) -> list[str]:
+    """Give the distinct items of cells in which `|` separates them and `null` is none.
+
+    >>> items("6 | 937", None, "null|6")
+    ['6', '937']
+    """
+    parts = (part.strip() for cell in cells if isinstance(cell, str) for part in cell.split("|"))
+    return list(dict.fromkeys(part for part in parts if part not in ("", "null")))

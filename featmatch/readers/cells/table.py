@@ -16,14 +16,23 @@ import pyarrow.compute as pc
 from featmatch.model.cell_text import unescape
 from featmatch.model.wording import quoted
 
-# What a number looks like, and which decimal and thousands marks a table uses.
-
 SPACES = "[ \N{NO-BREAK SPACE}\N{NARROW NO-BREAK SPACE}\N{THIN SPACE}'\u2019]"
 _DATE = r"\d+\.\d\d?\.\d+$"
 _ANY_NUMBER = re.compile(
     rf"(?!{_DATE})[+-]?(\d+({SPACES}\d{{3}})*([.,][\d.,]*)?|[.,]\d+)([eE][+-]?\d+)?"
 )
 _EITHER_WAY = re.compile(r"[+-]?[1-9]\d{0,2}[.,]\d{3}")
+
+MOST_FIRST_ROWS = 200
+"""The header lies within so many rows."""
+_T = TypeVar("_T")
+Row = Sequence[str]
+HeaderFinder = Callable[[Sequence[Row]], int]
+"""Gives the position of the header among the first rows of a file."""
+
+_BLANKS = " \t\r\n\0\N{NO-BREAK SPACE}\N{NARROW NO-BREAK SPACE}\N{ZERO WIDTH NO-BREAK SPACE}"
+# A quote that follows a space after the delimiter is not seen by the parser.
+_LATE_QUOTES = r'^ +"(.*)" *$'
 
 
 def looks_numeric(cell: str) -> bool:
@@ -58,18 +67,6 @@ def find_notation(cells: Sequence[str], delimiter: str) -> Notation:
     decimal = "," if votes[","] > votes["."] else "."
     undisputed = votes[decimal] > 0 and min(votes.values()) == 0
     return Notation(decimal, groups_thousands=grouped[decimal] > 0 or undisputed)
-
-
-# A table as a file holds it: headers and cells, with no meaning given to them yet.
-
-_T = TypeVar("_T")
-Row = Sequence[str]
-HeaderFinder = Callable[[Sequence[Row]], int]
-"""Gives the position of the header among the first rows of a file."""
-
-_BLANKS = " \t\r\n\0\N{NO-BREAK SPACE}\N{NARROW NO-BREAK SPACE}\N{ZERO WIDTH NO-BREAK SPACE}"
-# A quote that follows a space after the delimiter is not seen by the parser.
-_LATE_QUOTES = r'^ +"(.*)" *$'
 
 
 def tidy(text: str) -> str:
@@ -252,7 +249,7 @@ def _filled(column: Column) -> np.ndarray:
 def first_rows(rows: Iterable[Row]) -> list[Row]:
     """Take the first rows of a file, until its header must have gone by."""
     taken, data_rows = [], 0
-    for row in islice(rows, 200):
+    for row in islice(rows, MOST_FIRST_ROWS):
         taken.append(row)
         cells = [cell for cell in row[:400] if cell]
         is_data = len(cells) > 2 and row[0] and share(looks_numeric, cells) > 0.5
@@ -270,6 +267,11 @@ def is_footnote(row: Sequence[str]) -> bool:
 def share(test: Callable[[str], object], cells: Sequence[str]) -> float:
     """Give the share of the cells that pass a test; 0 if there are none."""
     return sum(bool(test(cell)) for cell in cells) / max(1, len(cells))
+
+
+def spread_over(items: Sequence[_T], about: int) -> Sequence[_T]:
+    """Give about so many items, evenly spaced; all of them if there are few."""
+    return items[:: max(1, len(items) // about)]
 
 
 def at_both_ends(items: Sequence[_T], most: int = 80) -> list[_T]:

@@ -1,10 +1,10 @@
 """Sources whose cells have types, into tables: xlsx workbooks, Parquet files and DataFrames."""
 
-import warnings
-from collections.abc import Iterator
-from contextlib import closing, contextmanager
+import re
+import zipfile
 from dataclasses import dataclass
-from itertools import chain, zip_longest
+from functools import cached_property, reduce
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
@@ -15,6 +15,7 @@ import pyarrow as pa
 from featmatch.model.errors import InputError
 from featmatch.readers.cells import files
 from featmatch.readers.cells.table import (
+    MOST_FIRST_ROWS,
     Column,
     HeaderFinder,
     Row,
@@ -24,72 +25,98 @@ from featmatch.readers.cells.table import (
     tidy,
 )
 
-# The sheets of an xlsx workbook into tables.
+_MOST_CELLS_SPANNED = 50_000_000
+_DIMENSION = re.compile(rb'<dimension ref="\w+:([A-Z]+)(\d+)"')
+_FILLED_CELL = re.compile(rb'<c r="([A-Z]+)(\d+)"[^>/]*>')
 
 
 @dataclass(frozen=True)
 class Sheet:
     title: str
     visible: bool
-    first_rows: list[Row]
-    worksheet: Any
+    cells: Any
+    """The sheet as calamine holds it."""
+
+    def rows(self, most: int | None = None) -> list[list[str]]:
+        rows = self.cells.to_python(skip_empty_area=False, nrows=most, preserve_errors=True)
+        return [list(map(_cell_text, row)) for row in rows]
+
+    @cached_property
+    def first_rows(self) -> list[Row]:
+        return first_rows([tidy(cell) for cell in row] for row in self.rows(MOST_FIRST_ROWS))
 
 
-@contextmanager
-def open_sheets(path: Path) -> Iterator[list[Sheet]]:
-    """Give the sheets of a workbook, which can be read while it is open."""
-    import openpyxl
+def _cell_text(cell: Any) -> str:
+    if isinstance(cell, float):
+        return repr(cell).removesuffix(".0")
+    return str(getattr(cell, "value", cell))  # An error, such as #REF!, has its text as a value.
 
-    files.require_workbook(path)
-    with (
-        files.damage_reported(path, "a workbook"),
-        path.open("rb") as file,
-        warnings.catch_warnings(),
-    ):
-        # Its warnings are about styles and extensions, which hold no values.
-        warnings.filterwarnings("ignore", module="openpyxl")
-        with closing(openpyxl.load_workbook(file, read_only=True, data_only=True)) as book:
-            yield [
-                Sheet(
-                    sheet.title,
-                    sheet.sheet_state == "visible",
-                    first_rows([tidy(cell) for cell in row] for row in _sheet_rows(sheet)),
-                    sheet,
+
+def sheet_names(path: Path) -> list[str]:
+    from python_calamine import CalamineWorkbook
+
+    with path.open("rb") as file:
+        return CalamineWorkbook.from_filelike(file).sheet_names
+
+
+def open_sheets(path: Path) -> list[Sheet]:
+    from python_calamine import CalamineWorkbook, SheetTypeEnum, SheetVisibleEnum
+
+    _require_workbook(path)
+    with files.damage_reported(path, "a workbook"), path.open("rb") as file:
+        book = CalamineWorkbook.from_filelike(file)
+        return [
+            Sheet(
+                sheet.name,
+                sheet.visible == SheetVisibleEnum.Visible,
+                book.get_sheet_by_name(sheet.name, load_merged_cells=False),
+            )
+            for sheet in book.sheets_metadata
+            if sheet.typ == SheetTypeEnum.WorkSheet
+        ]
+
+
+def _require_workbook(path: Path) -> None:
+    with files.damage_reported(path, "a workbook"), zipfile.ZipFile(path) as archive:
+        # zipfile never unpacks a member past its declared size.
+        files.require_unpacked_within_limit(path, sum(x.file_size for x in archive.infolist()))
+        if not any(name.startswith("xl/") for name in archive.namelist()):
+            raise InputError(
+                f"{path}: this zip archive is not an xlsx workbook. Unpack it, or save the table "
+                f"as one of {files.FORMATS}."
+            )
+        # calamine takes 32 bytes for every cell up to the last one filled, however far off it is.
+        for name in (x for x in archive.namelist() if x.startswith("xl/worksheets/")):
+            with archive.open(name) as sheet:
+                stated = _area(_DIMENSION.findall(sheet.read(4096)))
+            is_doubtful = not 0 < stated <= _MOST_CELLS_SPANNED  # Formats alone enlarge it too.
+            if (
+                is_doubtful
+                and _area(_FILLED_CELL.findall(archive.read(name))) > _MOST_CELLS_SPANNED
+            ):
+                raise InputError(
+                    f"{path}: a sheet spans more than {_MOST_CELLS_SPANNED:,} cells, the limit for "
+                    f"a workbook. Delete any stray cell far from the table, or save it as CSV."
                 )
-                for sheet in book.worksheets
-            ]
 
 
-def _sheet_rows(sheet: Any) -> Iterator[list[str]]:
-    sheet.reset_dimensions()  # Some writers state a wrong size, which would cut the table.
-    for row in sheet.iter_rows(values_only=True):
-        cells = ["" if cell is None else str(cell) for cell in row]
-        while cells and not cells[-1]:
-            cells.pop()
-        yield cells
+def _area(cells: list[tuple[bytes, bytes]]) -> int:
+    """Count the cells from A1 to the farthest of these, each given by its letters and row."""
+    letters = max((column for column, _ in cells), key=lambda x: (len(x), x), default=b"")
+    width = reduce(lambda number, letter: 26 * number + letter - ord("A") + 1, letters, 0)
+    return width * max((int(row) for _, row in cells), default=0)
 
 
 def read_sheet(source: str, sheet: Sheet, find_header: HeaderFinder) -> Table:
     start = sheet.first_rows
     if not any(map(any, start)):
         raise InputError(f"{source}: the sheet is empty. Export the table again.")
-    rows, width = {}, 0
-    for number, row in enumerate(_sheet_rows(sheet.worksheet), 1):
-        if row:
-            rows[number], width = row, max(width, len(row))
-            files.require_cells_within_limit(source, len(rows) * width)
+    files.require_cells_within_limit(source, sheet.cells.height * sheet.cells.width)
     at = find_header(start)
-    body = {number: row for number, row in rows.items() if number > at + 1}
-    columns = zip_longest(start[at], *body.values(), fillvalue="")
-    table = Table(
-        source,
-        [text_column(cells[0], cells[1:]) for cells in columns],
-        np.array(list(body), dtype=int),
-    )
+    body = sheet.rows()[at + 1 :]
+    columns = [text_column(header, cells) for header, *cells in zip(start[at], *body, strict=True)]
+    table = Table(source, columns, np.arange(len(body)) + at + 2)
     return table.with_rows_above(start[:at]).without_blanks()
-
-
-# DataFrames and Parquet files into tables.
 
 
 def table_from_frame(frame: pd.DataFrame, source: str) -> Table:

@@ -1,7 +1,8 @@
 """Widen a table that has a row for each feature in each sample.
 
 Such a table is told by its structure: one key numbers the features and another the samples, and
-the rows are distinct pairs of the two. Headers only say which keys to try first.
+the rows are distinct pairs of the two. A key may take several columns. Headers only say which keys
+to try first.
 """
 
 import re
@@ -19,7 +20,7 @@ from featmatch.model.errors import InputError
 from featmatch.model.wording import quoted
 from featmatch.readers.cells.numbers import holds_numbers, parse_numbers
 from featmatch.readers.cells.table import Column, Table
-from featmatch.readers.layout.orientation import feature_likeness
+from featmatch.readers.layout.turning import feature_likeness
 from featmatch.readers.vocabulary.headers import (
     PLACE_ROLES,
     ROW_NUMBER_HEADER,
@@ -27,6 +28,7 @@ from featmatch.readers.vocabulary.headers import (
     describes_samples,
     feature_role,
     header_words,
+    mentions_samples,
     name_family,
     names_an_amount,
     names_samples,
@@ -36,8 +38,10 @@ from featmatch.readers.vocabulary.headers import (
 from featmatch.readers.vocabulary.sample_names import is_sample_name
 
 _MOST_COLUMNS, _MOST_MEASURES, _MOST_COMBINED = 100, 4, 6
-_SAMPLE_WORD = re.compile(r"\b(samples?|files?|filename|replicate|data ?set|run|injection)\b")
+_ION_WORD = re.compile(r"\b(ion|isotope|label|transition|product|fragment|precursor|charge)\b")
 _MZ_SCATTER, _FEWEST_TO_SHOW_A_GRID = 0.05, 8
+_FEWEST_SAMPLES = 1.5
+"""The mean number of rows for each feature."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -71,8 +75,15 @@ class _Key:
 
     @cached_property
     def is_headed_as_samples(self) -> bool:
+        return mentions_samples(self.columns[0].header)
+
+    @cached_property
+    def describes_ions(self) -> bool:
         header = self.columns[0].header
-        return names_samples(header) or bool(_SAMPLE_WORD.search(header_words(header)))
+        is_role = feature_role(header) in ("mz", "rt", "adduct", "polarity", "method")
+        return not describes_samples(header) and (
+            is_role or bool(_ION_WORD.search(header_words(header)))
+        )
 
     def determines(self, other: "_Key") -> bool:
         return np.array_equal(other.codes, other.codes[self.first_rows][self.codes])
@@ -137,13 +148,13 @@ def _amount_column(table: Table) -> Column | None:
 def _pairs_of_keys(table: Table, repeating: list[_Key]) -> Iterator[tuple[_Key, _Key]]:
     """Yield keys of the features and of the samples, the plainest first."""
     role = {feature_role(key.columns[0].header): key for key in reversed(repeating)}
-    open_keys = [k for k in repeating if k.may_name_anything]
+    open_keys = [k for k in repeating if k.may_name_anything and not k.describes_ions]
     open_keys.sort(key=lambda key: (key.is_numeric, not key.is_headed_as_samples))
     features = [role[name] for name in ("id", "name") if name in role]
     features += [k for k in open_keys if not (k.is_numeric or k.is_headed_as_samples)]
     features += [role["mz"]] if "mz" in role else []
-    for one, other in (("name", "adduct"), ("name", "mz"), ("mz", "rt")):
-        features += [role[one] + role[other]] if {one, other} <= set(role) else []
+    ions = sorted((k for k in repeating if k.describes_ions), key=lambda key: key.size)
+    features += [x for key in features[:3] for x in _refined(key, ions, len(table.rows))]
     features += [k for k in open_keys if k not in features and not k.is_headed_as_samples]
     # A few numbers, such as collision energies or charges, do not name samples.
     samples = [k for k in open_keys if k.is_headed_as_samples or k.size > 5 or not k.is_numeric]
@@ -160,12 +171,21 @@ def _pairs_of_keys(table: Table, repeating: list[_Key]) -> Iterator[tuple[_Key, 
                 yield nth, sample
 
 
+def _refined(key: _Key, ions: list[_Key], n_rows: int) -> Iterator[_Key]:
+    """Split a compound by one more column at a time, such as its adduct or its product ion."""
+    for ion in ions:
+        # A time or an m/z that is measured in each sample would split it into single rows.
+        if key.size < (finer := key + ion).size <= n_rows / _FEWEST_SAMPLES:
+            key = finer
+            yield key
+
+
 def _is_grid(feature: _Key, sample: _Key) -> bool:
     """Tell whether the rows are distinct pairs of a feature and a sample, and enough of them."""
     rows, least_filled = len(feature.codes), 0.2 if sample.is_headed_as_samples else 0.6
     if rows < _FEWEST_TO_SHOW_A_GRID and not sample.is_headed_as_samples:
         return False
-    if not max(1.5, least_filled * sample.size) <= rows / feature.size <= sample.size:
+    if not max(_FEWEST_SAMPLES, least_filled * sample.size) <= rows / feature.size <= sample.size:
         return False
     return (feature + sample).size == rows
 

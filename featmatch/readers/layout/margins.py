@@ -23,7 +23,22 @@ from featmatch.readers.vocabulary.headers import (
 )
 from featmatch.readers.vocabulary.identifications import looks_chemical
 
-# Name the samples of a table whose header leaves them blank, merged or all alike.
+_UNIT = re.compile(
+    r"\W*(units?|da|th|u|amu|m/z|min(ute)?s?|s|sec(ond)?s?|a\.?u|counts|cps|area|height|intensity)?\W*",
+    re.I,
+)
+_TOTAL = re.compile("(grand)?totals?|sum|mean|average|median")
+_TITLE = re.compile(r"[a-z]{3}s$|[a-z]{2} [a-z]{2}")
+_MOST_ROWS_BELOW, _MOST_ROWS_WITHOUT_PLACE = 30, 5
+
+
+def read_margins(table: Table, *, hand_made: bool) -> Table:
+    """Take those rows out, and give each column what they say of it as facts.
+
+    In a `hand_made` table they may also be unlabelled, and may hold the names of the samples.
+    """
+    table = _without_last_rows(_read_rows_below(_read_rows_above(table, hand_made)))
+    return with_sample_names(_without_subheadings(table)) if hand_made else table
 
 
 def filled_rightwards(row: Row) -> list[str]:
@@ -96,26 +111,6 @@ def _numbered_replicates(table: Table, counts: Counter[str]) -> dict[Column, Col
         c: replace(c, header=f"{c.header} {next(numbers[c.header])}", facts={"class": c.header})
         for c in repeated
     }
-
-
-# Rows that are no features: those that describe the samples, units, subheadings and totals.
-
-_UNIT = re.compile(
-    r"\W*(units?|da|th|u|amu|m/z|min(ute)?s?|s|sec(ond)?s?|a\.?u|counts|cps|area|height|intensity)?\W*",
-    re.I,
-)
-_TOTAL = re.compile("(grand)?totals?|sum|mean|average|median")
-_TITLE = re.compile(r"[a-z]{3}s$|[a-z]{2} [a-z]{2}")
-_MOST_ROWS_BELOW, _MOST_ROWS_WITHOUT_PLACE = 30, 5
-
-
-def read_margins(table: Table, *, hand_made: bool) -> Table:
-    """Take those rows out, and give each column what they say of it as facts.
-
-    In a `hand_made` table they may also be unlabelled, and may hold the names of the samples.
-    """
-    table = _without_last_rows(_read_rows_below(_read_rows_above(table, hand_made)))
-    return with_sample_names(_without_subheadings(table)) if hand_made else table
 
 
 def _with_facts(table: Table, label: str, row: Row, first: int) -> Table:

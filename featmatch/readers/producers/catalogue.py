@@ -9,7 +9,7 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
 from featmatch.readers.cells.table import Row, Table, header_key, looks_numeric
-from featmatch.readers.layout import header_row
+from featmatch.readers.layout.opening import feature_header
 from featmatch.readers.producers import quirks
 from featmatch.readers.vocabulary.headers import FEATURE_HEADERS
 
@@ -35,6 +35,8 @@ class Producer:
     """Deals with what a description cannot."""
     marks_samples: bool = False
     """Whether only the columns that `prepare` or the format marks are samples."""
+    usual_headers_only: bool = False
+    """Whether columns under other headers get no role, since `prepare` has dealt with them."""
     spectra: str | None = None
     """The column whose cells are MS/MS spectra."""
     own_export: bool = False
@@ -42,6 +44,9 @@ class Producer:
 
     def is_per_sample(self, header: str) -> bool:
         return bool(self.per_sample and re.fullmatch(self.per_sample, header, re.I))
+
+    def is_no_sample(self, key: str) -> bool:
+        return bool(self.not_samples and re.fullmatch(self.not_samples, key))
 
 
 UNKNOWN = Producer("feature table")
@@ -158,15 +163,12 @@ PRODUCERS = (
     Producer(
         "MZmine modular",
         ("mz", "datafile.+(area|height)"),
-        {
-            "adduct": ("ionidentitiesionidentities",),
-            "neutral_mass": ("ionidentitiesneutralmass",),
-            "formula": ("(preferredannotation|spectraldbmatches|compounddbidentity)molformula",),
-        },
+        {"neutral_mass": ("ionidentitiesneutralmass",)},
         rt_unit="minutes",
         samples=(r"datafile:(.+):area", r"datafile:(.+):height"),
         per_sample="datafile:.*",
         prepare=quirks.mzmine_modular,
+        usual_headers_only=True,
     ),
     Producer(
         "MetaboScape",
@@ -275,4 +277,4 @@ def find_header(rows: Sequence[Row]) -> int:
     """Give the position of a known producer's header, or else of the likeliest one."""
     known = (at for at, row in enumerate(rows) if recognise(row) is not UNKNOWN)
     at = next(known, None)
-    return header_row.feature_header(rows) if at is None else at
+    return feature_header(rows) if at is None else at

@@ -2,7 +2,6 @@
 
 import re
 from dataclasses import replace
-from functools import reduce
 from itertools import pairwise
 
 import numpy as np
@@ -14,6 +13,7 @@ from featmatch.chemistry.adducts import adduct_polarity, ion_mz
 from featmatch.model.errors import InputError
 from featmatch.model.sample_types import sample_type_from_label
 from featmatch.readers.cells.numbers import MISSING_WORDS, parse_numbers
+from featmatch.readers.cells.records import items, text_of
 from featmatch.readers.cells.table import (
     Column,
     Table,
@@ -22,7 +22,20 @@ from featmatch.readers.cells.table import (
     share,
     text_column,
 )
-from featmatch.readers.producers.listed_cells import items
+
+_MZMINE_MODULES = (
+    "manualannotation",
+    "preferredannotation",
+    "spectraldbmatches",
+    "lipidannotations",
+    "compounddbidentity",
+)
+_MZMINE_FIELDS = {
+    "name": "(compoundname|lipidannotations)",
+    "formula": "molformula",
+    "adduct": "(ion)?adduct",
+    "inchikey": "inchikey",
+}
 
 
 def merged(table: Table) -> Table:
@@ -37,13 +50,18 @@ def merged(table: Table) -> Table:
 
     columns = [marked(column) for column in table.columns]
     if not any(column.sample for column in columns):
-        _refuse_renamed_samples(table)
+        _refuse_renamed_samples(table, studies)
     return _without_fillers(table.with_columns(columns))
 
 
-def _refuse_renamed_samples(table: Table) -> None:
-    last = max((at for at, key in enumerate(table.keys) if key.startswith("rt")), default=0)
-    numeric = [c for c in table.columns[last + 1 :] if parse_numbers(c, table.notation).count]
+def _refuse_renamed_samples(table: Table, studies: set[str]) -> None:
+    """R writes `plasma.S1` for `plasma:S1`. A study's other columns end in its name."""
+    starts = tuple(f"{x}{study}{mark}" for study in studies for mark in "._" for x in ("", "X"))
+    ends = tuple(f"_{study}" for study in studies)
+    renamed = [
+        c for c in table.columns if c.header.startswith(starts) and not c.header.endswith(ends)
+    ]
+    numeric = [c for c in renamed if parse_numbers(c, table.notation).count]
     if len(numeric) > 1:
         raise InputError(
             f"{table.source} is a merged table, but its headers were changed: "
@@ -218,22 +236,16 @@ def _cell_kind(cell: object) -> str:
 
 
 def mzmine_modular(table: Table) -> Table:
-    """Each annotation module has its own column of names; a feature may be named by any."""
-    names = [
-        table.text(column)
-        for pattern in (
-            "manualannotationcompoundname",
-            "preferredannotationcompoundname",
-            "spectraldbmatchescompoundname",
-            "lipidannotationslipidannotations",
-            "compounddbidentitycompoundname",
-        )
-        if (column := table.find(pattern))
-    ]
-    if not names or table.find("name"):
-        return table
-    first = reduce(lambda best, other: best.where(best.notna(), other), names)
-    return table.with_columns([*table.columns, text_column("compound_name", first)])
+    """Each module annotates on its own. A row takes all its facts from the best that names it."""
+    facts = pd.DataFrame(np.nan, range(len(table.rows)), list(_MZMINE_FIELDS), dtype=object)
+    for module in () if table.find("name") else _MZMINE_MODULES:
+        own = pd.DataFrame({role: text_of(table, module + x) for role, x in _MZMINE_FIELDS.items()})
+        is_chosen = facts["name"].isna() & own["name"].notna()
+        facts[is_chosen] = own[is_chosen]
+    ions = text_of(table, "ionidentitiesionidentities")
+    facts["adduct"] = facts["adduct"].where(facts["adduct"].notna(), ions)
+    told = [replace(text_column(x, facts[x]), role=x) for x in facts if facts[x].count()]
+    return table.with_columns([*table.columns, *told])
 
 
 def maf(table: Table) -> Table:

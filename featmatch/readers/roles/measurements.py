@@ -1,7 +1,6 @@
 """Each feature's m/z, neutral mass, retention time and CCS: from columns, ids or formulas."""
 
 import re
-from collections.abc import Mapping
 from dataclasses import replace
 
 import numpy as np
@@ -9,19 +8,20 @@ import pandas as pd
 
 from featmatch.chemistry.adducts import formula_mass, ion_mz
 from featmatch.model.errors import InputError
-from featmatch.model.reading import ReadOptions
+from featmatch.model.reading import NO_COLUMN, ReadOptions
 from featmatch.model.study import NUMBER_COLUMNS
-from featmatch.readers.cells.numbers import parse_numbers, require_numbers
-from featmatch.readers.cells.table import Column, Table, share, text_column
-from featmatch.readers.roles.feature_columns import flag
-from featmatch.readers.roles.role_values import looks_like_masses
+from featmatch.readers.cells.numbers import holds_numbers, parse_numbers, require_numbers
+from featmatch.readers.cells.table import Column, Table, looks_numeric, share, text_column
+from featmatch.readers.roles.feature_columns import Roles, flag, named_column
+from featmatch.readers.roles.role_values import FITS, Fit, Values
 from featmatch.readers.vocabulary.coded_ids import (
     LONGEST_USUAL_RUN_IN_MINUTES,
+    ROUNDED_ID,
+    CodedIds,
     decode_ids,
     times_beside_masses,
-    times_in_ids,
 )
-from featmatch.readers.vocabulary.headers import stated_unit
+from featmatch.readers.vocabulary.headers import feature_role, header_words, stated_unit
 from featmatch.readers.vocabulary.identifications import split_names
 
 _NUMBER = r"\d+[.,]\d+"
@@ -29,15 +29,24 @@ _SEVERAL = re.compile(rf"({_NUMBER})(?: ?[_;|/] ?{_NUMBER}|, {_NUMBER}|:\d)+")
 _TYPED_TIME = re.compile(
     r"(?:(?P<number>[\d.,]+) ?(?P<unit>min|sec|s)|(?P<minutes>\d+):(?P<seconds>[0-5]\d(?:\.\d+)?))"
 )
-_LONE_MASS = re.compile(r"^(?:[XM]|m[/.]?z[_ .]?)(\d+\.\d+)(?:\.\d)?$", re.I)
+_LEADING_COLUMNS = 6
+"""Labels that may spell out a mass stand among the first so many columns."""
+_MASS_WORD = re.compile(r"\b(m ?z|mass)\b(?!.*(error|ppm|diff|delta|dev|defect|shift|width))")
+_PRECISE_MASS = re.compile(r"(?<!\d)[1-9]\d{1,3}[.,]\d{3,}")
 _NEXT_ADDUCT = re.compile(r"(?<=[\]+-]) ?[_;|/,] ?(?=\[?\d?M)")
+
+_LONGEST_RUN_IN_MINUTES = 150
+_SHORTEST_RUN_IN_SECONDS, _FEATURES_THAT_SPAN_A_RUN = 30, 20
+_NARROWEST_PEAK_IN_SECONDS = 0.5
+_EARLIEST_START, _LATEST_START = 2, 20
+"""Nothing leaves a column within 2 seconds, and something does within 20 minutes."""
 
 
 def has_masses(features: pd.DataFrame) -> bool:
     return bool(features.filter(["mz", "neutral_mass"]).count().any())
 
 
-def add_measurements(table: Table, features: pd.DataFrame, roles: Mapping[str, Column]) -> None:
+def add_measurements(table: Table, features: pd.DataFrame, roles: Roles) -> None:
     for role in (role for role in NUMBER_COLUMNS if role in roles):
         column, several = _first_of_several(table, roles[role])
         features[role] = _measurements(table, column, role)
@@ -95,37 +104,24 @@ def _measurements(table: Table, column: Column, role: str) -> np.ndarray:
 
 
 def complete_from_ids(
-    table: Table,
-    features: pd.DataFrame,
-    ids: pd.Series,
-    column: Column | None,
-    options: ReadOptions,
+    table: Table, features: pd.DataFrame, roles: Roles, options: ReadOptions
 ) -> str | None:
     """Fill in the masses and times that ids spell out, and give the usual unit of those times."""
-    if column is None or len(ids) == 0:
-        return None
     has_times = "rt" in features and features["rt"].count() > 0
-    masses = features.filter(["mz", "neutral_mass"])
-    if masses.count().any():
-        times = None if has_times else times_beside_masses(ids, masses.max(axis=1))
-        if times is not None:
-            features["rt"] = times
-            table.notes.append(f"Took the retention times from the ids, such as {ids.iloc[0]!r}.")
+    if has_masses(features):
+        if "id" in roles and not has_times:
+            ids, masses = table.text(roles["id"]), features.filter(["mz", "neutral_mass"])
+            if (times := times_beside_masses(ids, masses.max(axis=1))) is not None:
+                features["rt"] = times
+                table.notes.append(f"Took the retention times from the ids, such as {ids[0]!r}.")
         return None
-    stated = "mz" if options.mz_column else "neutral_mass" if options.neutral_mass_column else None
-    coded = decode_ids(ids, column.header, table.source, stated)
+    coded = None if options.mz_column == NO_COLUMN else _coded_ids(table, roles, options)
     if coded is None:
-        lone = ids.str.extract(_LONE_MASS)[0].astype(float)
-        if lone.count() > len(ids) / 2 and looks_like_masses(lone.to_numpy()):
-            features["mz"] = lone
-            table.notes.append(f"Took the m/z values from the ids, such as {ids.iloc[0]!r}.")
         return None
     known = coded.mass.where(coded.mass > 0)
     features["mz"] = known.where(~coded.is_neutral)
     if coded.is_neutral.any():
         features["neutral_mass"] = known.where(coded.is_neutral)
-    kind = "neutral masses" if coded.is_neutral.all() else "m/z values"
-    table.notes.append(f"Took the {kind} from the ids, such as {ids.iloc[0]!r}.")
     if coded.name.count() and "name" not in features:
         features["name"], _ = split_names(coded.name, also_ids=False)
     if has_times:
@@ -134,8 +130,56 @@ def complete_from_ids(
     return coded.rt_unit
 
 
+def _coded_ids(table: Table, roles: Roles, options: ReadOptions) -> CodedIds | None:
+    """Decode the column that the user names, or else the ids, or else other labels."""
+    stated = "mz" if options.mz_column else "neutral_mass" if options.neutral_mass_column else None
+    if stated:
+        columns = [named_column(table, stated, getattr(options, f"{stated}_column"))]
+    else:
+        first = table.columns[:_LEADING_COLUMNS]
+        labels = [c for c in first if not (c.header and holds_numbers(c)) and c.sample is None]
+        columns = list(dict.fromkeys(filter(None, [roles.get("id"), *labels])))
+    for column in columns:
+        ids = table.text(column)
+        if coded := decode_ids(ids, column.header, table.source, stated):
+            kind = "neutral masses" if coded.is_neutral.all() else "m/z values"
+            table.notes.append(f"Took the {kind} from the ids, such as {ids.dropna().iloc[0]!r}.")
+            return coded
+        if stated and ids.count():
+            require_numbers(table, column, parse_numbers(column, table.notation))
+        if share(ROUNDED_ID.fullmatch, column.some_cells()) > 0.5:
+            table.notes.append(
+                f"Ids such as {column.some_cells()[0]!r} hold a rounded m/z, which is not used; "
+                f"--mz-column {column.header!r} matches on it."
+            )
+    return None
+
+
+def refuse_overlooked_masses(table: Table, others: list[Column]) -> None:
+    """Stop a table that ends without masses although one of the `others` looks like them.
+
+    Without its masses a table is matched far less well.
+    """
+    advice = f"If the table has no masses, give --mz-column {NO_COLUMN}."
+    for column in others:
+        values, header = Values(table, column), column.header
+        if feature_role(header) == "mz" and set(values.cells) - {"0", "0.0"}:
+            raise InputError(
+                f"{table.source}: the column {header!r} holds values such as {values.cells[0]}, "
+                f"which are no m/z; a spreadsheet may have lost their decimal marks. Correct "
+                f"them, or name the right column with --mz-column. {advice}"
+            )
+        needed = Fit.LIKELY if _MASS_WORD.search(header_words(header)) else Fit.CERTAIN
+        in_text = values.share(lambda x: _PRECISE_MASS.search(x) and not looks_numeric(x)) > 0.5
+        if FITS["mz"](values) >= needed or (in_text and column in table.columns[:_LEADING_COLUMNS]):
+            raise InputError(
+                f"{table.source}: the column {header!r} may hold m/z values or neutral masses. "
+                f"Give --mz-column {header!r} or --neutral-mass-column {header!r}. {advice}"
+            )
+
+
 def complete_from_chemistry(
-    table: Table, features: pd.DataFrame, roles: Mapping[str, Column], *, has_samples: bool
+    table: Table, features: pd.DataFrame, roles: Roles, *, has_samples: bool
 ) -> None:
     """Compute the neutral masses of a library from its formulas, and m/z from mass and adduct."""
     # A study with samples can be matched without masses, but not on neutral ones against m/z.
@@ -177,15 +221,6 @@ def with_plain_times(table: Table, column: Column) -> Column:
     plain = parts["number"].where(clock.isna(), clock.astype(str))
     plain = plain.where(plain.notna(), text)
     return text_column(column.header, plain).with_fact("unit", units.pop())
-
-
-# Settle the unit of the retention times.
-
-_LONGEST_RUN_IN_MINUTES = 150
-_SHORTEST_RUN_IN_SECONDS, _FEATURES_THAT_SPAN_A_RUN = 30, 20
-_NARROWEST_PEAK_IN_SECONDS = 0.5
-_EARLIEST_START, _LATEST_START = 2, 20
-"""Nothing leaves a column within 2 seconds, and something does within 20 minutes."""
 
 
 def unstated_unit(table: Table, rt: np.ndarray, ids: pd.Series, *, usually_seconds: bool) -> str:
@@ -250,8 +285,8 @@ def _peak_widths(table: Table) -> np.ndarray:
 
 
 def _why_minutes(rt: np.ndarray, end: float, widths: np.ndarray, ids: pd.Series) -> str | None:
-    coded = times_in_ids(ids)
-    if coded is not None and np.mean(np.abs(coded - 60 * rt) <= 1 + 0.6 * rt) > 0.5:
+    seconds = ids.str.extract(ROUNDED_ID)[0].astype(float)
+    if np.mean(np.abs(seconds - 60 * rt) <= 1 + 0.6 * rt) > 0.5:
         return "the ids hold 60 times as much"
     if end > _LONGEST_RUN_IN_MINUTES:
         return None

@@ -9,16 +9,20 @@ from collections.abc import Sequence
 import numpy as np
 
 from featmatch.model.errors import FeatmatchWarning, InputError
+from featmatch.model.reading import NO_COLUMN
 from featmatch.model.sample_types import sample_type_from_name
 from featmatch.model.wording import quoted
 from featmatch.readers.cells.numbers import Numbers, means_no_value, parse_numbers, require_numbers
 from featmatch.readers.cells.table import Column, Table, looks_numeric
 from featmatch.readers.producers.catalogue import Producer
-from featmatch.readers.roles.sample_likeness import find_non_samples
+from featmatch.readers.roles.feature_columns import Roles
+from featmatch.readers.roles.sample_likeness import NumericColumns
 from featmatch.readers.vocabulary.headers import (
+    PLACE_ROLES,
     Suggests,
     has_raw_file_suffix,
     may_be_a_name,
+    mentions_samples,
     name_family,
     other_measures,
     suggestions,
@@ -64,30 +68,67 @@ def _fitting(names: Sequence[str], pattern: str) -> list[int]:
 
 
 def read_samples(
-    table: Table,
-    free: list[Column],
-    producer: Producer,
-    patterns: Sequence[str] | None,
-    listing: bool,
+    table: Table, roles: Roles, producer: Producer, patterns: Sequence[str] | None
 ) -> tuple[Samples, np.ndarray]:
-    """Choose the samples among the columns that have no other role, and give their values.
-
-    A `listing` names nearly all its compounds, as a library does.
-    """
+    """Choose the samples among the columns that have no other role, and give their values."""
+    taken = set(roles.values())
+    free = [column for column in table.columns if column not in taken]
     marked = _marked(free, producer)
-    if patterns is not None:
+    if patterns in ((), (NO_COLUMN,)):
+        samples = {}
+    elif patterns is not None:
         chosen = [free[at] for at in select_names(table.source, [c.header for c in free], patterns)]
         samples = {c: marked.get(c, name) for c, name in _named(chosen).items()}
     elif marked or producer.marks_samples:
         samples = marked
     else:
-        candidates = _candidates(table, free, producer)
-        chosen, values = _found_by_values(table, candidates, listing)
-        return _named(chosen), values
+        found, values, reasons = _by_values(table, roles, _candidates(table, free, producer))
+        _warn(table, reasons)
+        return _named(found), values
     values = np.empty((len(samples), len(table.rows)))
     for row, column in zip(values, samples, strict=True):
         row[:] = require_numbers(table, column, parse_numbers(column, table.notation))
     return samples, values
+
+
+def refuse_overlooked_samples(
+    table: Table, roles: Roles, producer: Producer, others: list[Column]
+) -> None:
+    """Stop a table that ends without samples although some of the `others` look like them."""
+    advice = f"If the table has no samples, give --sample-columns {NO_COLUMN}."
+    if summary := table.find("grouparea.+"):
+        raise InputError(
+            f"{table.source}: there are summaries such as {summary.header!r}, but no values of "
+            f"single samples. Export the 'Area' columns too, or give --sample-columns "
+            f"'Group Area*' to use the summaries."
+        )
+    plain = {
+        column: Suggests.NOTHING
+        for column, own in zip(others, suggestions([c.header for c in others]), strict=True)
+        if own in (Suggests.NOTHING, Suggests.DOUBT) and column.some_cells(1)
+        if column.role is None and not producer.is_no_sample(column.key)
+    }
+    found = [column for column in plain if is_sample_name(column.header)]
+    found = found or _by_values(table, roles, plain)[0]
+    if len(found) > 1:
+        headers = [column.header for column in found]
+        remedy = f"Give --sample-columns {f'{headers[0]}..{headers[-1]}'!r} to read them."
+        raise InputError(
+            f"{table.source}: no sample was found, although the columns {quoted(headers, 6)} look "
+            f"like samples. {remedy if all(headers) else 'Give each a header.'} {advice}"
+        )
+    repeats = max(
+        (len(table.rows) / len(roles[x].cells.unique()) for x in ("mz", "name") if x in roles),
+        default=0,
+    )
+    for column in others:
+        has_levels = 1 < len(column.cells.unique()) <= len(table.rows) / 2
+        if repeats >= 2 and has_levels and mentions_samples(column.header):
+            raise InputError(
+                f"{table.source}: each row seems to be one feature in one sample (see the column "
+                f"{column.header!r}), but they cannot be laid out by feature and sample. Keep one "
+                f"row for each pair, with columns 'id', 'sample' and 'area'. {advice}"
+            )
 
 
 def _named(columns: list[Column]) -> Samples:
@@ -115,36 +156,34 @@ def _after_marker(table: Table, free: list[Column], producer: Producer) -> set[C
     return after if len(after - set(free)) < 2 else set()
 
 
-def _candidates(table: Table, free: list[Column], producer: Producer) -> dict[Column, bool]:
-    """Give the columns that may be samples, each with whether its header speaks against that."""
+def _candidates(table: Table, free: list[Column], producer: Producer) -> dict[Column, Suggests]:
+    """Give the columns that may be samples, each with what its header suggests."""
     after = _after_marker(table, free, producer)
     free = [
         column
         for column in free
-        if column.header
-        and column.role is None
-        and not producer.is_per_sample(column.header)
-        and not (producer.not_samples and re.fullmatch(producer.not_samples, column.key))
+        if column.header and column.role is None
+        if not (producer.is_per_sample(column.header) or producer.is_no_sample(column.key))
     ]
     free = [column for column in free if column in after] or free
     headers = [column.header for column in free]
     measures = other_measures(headers)
     candidates = {}
     for column, suggested in zip(free, suggestions(headers), strict=True):
-        if column.header in measures:
-            continue
         # A column with a class or a batch is a sample, whatever its name.
         has_facts = not all(map(means_no_value, column.facts.values()))
         if has_facts and (column in after or table.turned):
-            candidates[column] = False
-        elif suggested is not Suggests.SUMMARY or may_be_a_name(column.header):
-            candidates[column] = suggested is not Suggests.NOTHING
+            suggested = Suggests.NOTHING
+        is_summary = suggested is Suggests.SUMMARY and not may_be_a_name(column.header)
+        if not is_summary and column.header not in measures:
+            candidates[column] = suggested
     return candidates
 
 
-def _found_by_values(
-    table: Table, candidates: dict[Column, bool], listing: bool
-) -> tuple[list[Column], np.ndarray]:
+def _by_values(
+    table: Table, roles: Roles, candidates: dict[Column, Suggests]
+) -> tuple[list[Column], np.ndarray, dict[str, str]]:
+    """Give the samples, their values, and why columns with a plain header are none."""
     values = np.empty((len(candidates), len(table.rows)))
     numeric: list[Column] = []
     faulty, wordy = set(), []
@@ -157,13 +196,7 @@ def _found_by_values(
             faulty.add(column)
         values[len(numeric)] = numbers.values
         numeric.append(column)
-    judged = values[: len(numeric), :: max(1, len(table.rows) // _ROWS_JUDGED)]
-    suspect = np.array([candidates[column] for column in numeric], dtype=bool)
-    trusted = np.array([_is_injection(column) for column in numeric], dtype=bool) & ~suspect
-    reasons = find_non_samples(
-        [c.header for c in numeric], judged, suspect=suspect, trusted=trusted, listing=listing
-    )
-    _warn(table, {numeric[at].header: why for at, why in reasons.items() if not suspect[at]})
+    reasons = _numeric_columns(table, roles, numeric, candidates, values).non_samples()
     kept = _without_empty(numeric, values, [at for at in range(len(numeric)) if at not in reasons])
     series = {name_family(numeric[at].header) for at in kept}
     damaged = [c for c in wordy if name_family(c.header) in series or has_raw_file_suffix(c.header)]
@@ -172,7 +205,32 @@ def _found_by_values(
     for new, old in enumerate(kept):  # In place, since the matrix may fill much of the memory.
         if new != old:
             values[new] = values[old]
-    return [numeric[at] for at in kept], values[: len(kept)]
+    is_plain = [candidates[column] is Suggests.NOTHING for column in numeric]
+    unexpected = {numeric[at].header: why for at, why in reasons.items() if is_plain[at]}
+    return [numeric[at] for at in kept], values[: len(kept)], unexpected
+
+
+def _numeric_columns(
+    table: Table,
+    roles: Roles,
+    columns: list[Column],
+    suggested: dict[Column, Suggests],
+    values: np.ndarray,
+) -> NumericColumns:
+    step = max(1, len(table.rows) // _ROWS_JUDGED)
+    judged = values[: len(columns), ::step]
+    cannot_overflow = (judged == 0) | ((np.abs(judged) > 1e-100) & (np.abs(judged) < 1e100))
+    places = [parse_numbers(roles[x], table.notation).values for x in PLACE_ROLES & set(roles)]
+    positions = {column: at for at, column in enumerate(table.columns)}
+    naming = (roles[role] for role in ("name", "formula", "inchikey") if role in roles)
+    return NumericColumns(
+        headers=[column.header for column in columns],
+        positions=np.array([positions[column] for column in columns], dtype=int),
+        suggested=[suggested[column] for column in columns],
+        values=np.where(cannot_overflow, judged, np.nan),
+        places=np.reshape(places, (len(places), len(table.rows)))[:, ::step],
+        is_listing=any(column.cells.null_count < len(table.rows) / 5 for column in naming),
+    )
 
 
 def _is_text(column: Column, numbers: Numbers) -> bool:
@@ -182,10 +240,6 @@ def _is_text(column: Column, numbers: Numbers) -> bool:
     return bool(mostly) and not all(map(looks_numeric, faults))
 
 
-def _is_injection(column: Column) -> bool:
-    return has_raw_file_suffix(column.header) or sample_type_from_name(column.header) != "sample"
-
-
 def _without_empty(columns: list[Column], values: np.ndarray, kept: list[int]) -> list[int]:
     """A column of gaps or zeros is a sample if it stands among samples or is named like one."""
     sure = {at for at in kept if (np.abs(values[at]) > 0).any()}
@@ -193,7 +247,9 @@ def _without_empty(columns: list[Column], values: np.ndarray, kept: list[int]) -
     for at in set(kept) - sure:
         column = columns[at]
         is_named = name_family(column.header) in families or is_sample_name(column.header)
-        if is_named or column.facts or _is_injection(column):
+        # An empty "blank" is left over from a template, but a blank may be all zeros.
+        is_control = sample_type_from_name(column.header) != "sample" and (values[at] == 0).any()
+        if is_named or is_control or column.facts:
             sure.add(at)
     return [at for at in kept if at in sure or {at - 1, at + 1} <= sure]
 
@@ -210,4 +266,4 @@ def _warn(table: Table, reasons: dict[str, str]) -> None:
             f"--sample-columns overrides that."
         )
         table.notes.append(note)
-        warnings.warn(f"{table.source}: {note}", FeatmatchWarning, stacklevel=7)
+        warnings.warn(f"{table.source}: {note}", FeatmatchWarning, stacklevel=6)

@@ -5,12 +5,12 @@ from featmatch.readers.spectra.linking import (
     attach_spectra,
     attach_spectra_beside,
 )
-from featmatch.readers.spectra.spectrum_file import MSP_SIGNATURE, read_msp_library
+from featmatch.readers.spectra.spectrum_file import SPECTRA_SIGNATURE, read_library
 
 __all__ = [
-    "MSP_SIGNATURE",
+    "SPECTRA_SIGNATURE",
     "attach_cell_spectra",
     "attach_spectra",
     "attach_spectra_beside",
-    "read_msp_library",
+    "read_library",
 ]

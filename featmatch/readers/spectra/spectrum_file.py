@@ -1,4 +1,4 @@
-"""A file of spectra, with the fields that producers spell in many ways under one name each."""
+"""MGF and MSP files: their spectra, their many spellings of each field, and libraries."""
 
 import io
 import re
@@ -19,96 +19,27 @@ from featmatch.model.errors import InputError
 from featmatch.model.reading import ReadingFacts, RtUnit
 from featmatch.model.study import make_study
 from featmatch.readers.cells import files
-from featmatch.readers.vocabulary.identifications import split_names, without_missing_words
-
-# The text of MGF and MSP files, as entries with their fields and peaks.
+from featmatch.readers.cells.numbers import without_missing_words
+from featmatch.readers.vocabulary.identifications import split_names
 
 Entry = tuple[dict[str, str], NDArray[np.float64], NDArray[np.float64]]
 """The fields as written, and the m/z and the intensity of each peak."""
 
-MSP_SIGNATURE = re.compile(
-    rb"\s*+(?>(?:#|[^\r\n:=,\t]{1,40}:)[^\r\n]*+\s++){1,80}?Num ?Peaks ?:", re.I
+SPECTRA_SIGNATURE = re.compile(
+    rb"(?:[^\r\n]*+\s++){0,80}?BEGIN IONS|\s*+(?>(?:#|[^\r\n:=,\t]{1,40}:)[^\r\n]*+\s++){1,80}?"
+    rb"(?:Num ?Peaks ?:|[\d.]+[ \t]+[\d.]+ *[\r\n;])",
+    re.I,
 )
-"""Fits the start of an MSP file: fields, up to the number of peaks."""
+"""Fits the start of an MGF file, or that of an MSP file: fields, up to the first peak."""
 
-_NUM_PEAKS = re.compile(r"\n[ \t]*Num ?Peaks ?:[ \t]*(\d+)[^\n]*", re.I)
-_NEXT_FIELD = re.compile(r"\n[ \t]*[A-Za-z][^\n:]*:")
+_FIELD = r"\n[ \t]*[A-Za-z][^\n:]*:[^\n]*"
+# An entry's fields end with the number of its peaks or, in older files, where the peaks start.
+_MSP_ENTRY = re.compile(
+    rf"(?P<fields>(?:\n(?![ \t]*(?:Num ?Peaks ?:|[\d.]+[ \t]+[\d.]+))[^\n]*+)*+)"
+    rf"(?:\n[ \t]*Num ?Peaks ?:[ \t]*(?P<count>\d*)[^\n]*+)?(?P<peaks>(?:(?!{_FIELD})\n[^\n]*+)*+)",
+    re.I,
+)
 _SEPARATORS = str.maketrans(";:,()[]{}", " " * 9)
-
-
-def read_entries(path: Path, text: str) -> list[Entry]:
-    """Tell the format from the content, and read it."""
-    text = "\n" + text.replace("\r\n", "\n").replace("\r", "\n")
-    if "BEGIN IONS" in text:
-        return list(_mgf_entries(path, text))
-    if _NUM_PEAKS.search(text):
-        return list(_msp_entries(path, text))
-    raise InputError(
-        f"{path}: this is neither MGF (no line BEGIN IONS) nor MSP (no line Num Peaks). Export "
-        f"the spectra in one of these formats."
-    )
-
-
-def _mgf_entries(path: Path, text: str) -> Iterator[Entry]:
-    from pyteomics import auxiliary, mgf
-
-    # pyteomics refuses a whole file over one "CHARGE=" or "RTINSECONDS=NA", which producers do
-    # write. Under another name, it hands these fields over as text.
-    text = re.sub(r"\n(?=CHARGE|PEPMASS|RTINSECONDS)", "\n_", text, flags=re.I)
-    number = 1
-    try:
-        for entry in mgf.MGF(io.StringIO(text), convert_arrays=0, read_charges=False):
-            if entry is None or len(entry["m/z array"]) != len(entry["intensity array"]):
-                raise auxiliary.PyteomicsError("It is cut short.")
-            yield entry["params"], np.array(entry["m/z array"]), np.array(entry["intensity array"])
-            number += 1
-    except auxiliary.PyteomicsError as error:
-        reason = " ".join(str(error.message).split()).replace("Error when parsing MGF file. ", "")
-        raise InputError(
-            f"{path}: spectrum {number:,} cannot be read ({reason[:120]}). Between BEGIN IONS and "
-            f"END IONS, each line must be KEY=VALUE, or an m/z and an intensity. Export it again."
-        ) from None
-
-
-def _msp_entries(path: Path, text: str) -> Iterator[Entry]:
-    start = 0
-    for number, found in enumerate(_NUM_PEAKS.finditer(text), 1):
-        lines = (line.partition(":") for line in text[start : found.start()].splitlines())
-        fields = {key: value.strip() for key, colon, value in lines if colon}
-        following = _NEXT_FIELD.search(text, found.end())
-        start = following.start() if following else len(text)
-        peaks = _msp_peaks(text[found.end() : start], int(found[1]))
-        if peaks is None:
-            raise InputError(
-                f"{path}: spectrum {number:,} does not have the {found[1]} pairs of "
-                f"m/z and intensity that its line Num Peaks promises. Correct it, or export the "
-                f"file again."
-            )
-        yield fields, peaks[:, 0], peaks[:, 1]
-
-
-def _msp_peaks(text: str, count: int) -> NDArray[np.float64] | None:
-    """A line has several peaks, or one: perhaps with a remark, perhaps with decimal commas."""
-    peaks = parse_peaks(re.sub(r'"[^"\n]*"', "", text))
-    if peaks is None or len(peaks) != count:
-        cells = (cell for line in text.splitlines() for cell in line.split()[:2])
-        peaks = parse_peaks(" ".join(cells).replace(",", "."))
-    return peaks if peaks is not None and len(peaks) == count else None
-
-
-def parse_peaks(text: str) -> NDArray[np.float64] | None:
-    """A row of m/z and intensity for each peak, or None if the text is not such pairs.
-
-    >>> parse_peaks("85.03:51 179.95:7").tolist()
-    [[85.03, 51.0], [179.95, 7.0]]
-    """
-    try:
-        return np.array(text.translate(_SEPARATORS).split(), dtype=float).reshape(-1, 2)
-    except ValueError:
-        return None
-
-
-# A file of spectra, with the fields that producers spell in many ways under one name each.
 
 ID_FIELDS = ("featureid", "rowid", "alignmentid", "peakid", "id", "scans", "title", "name")
 """Fields that may hold a feature's id, the likeliest first."""
@@ -131,12 +62,16 @@ _TEXTS = {
 # MoNA and MS-DIAL keep further fields in the comment: "retention time=5.1 min", |PEAKID=12|.
 _IN_COMMENT = re.compile(r'(?:^|["|;])\s*(\w[\w /]{0,30})=([^"|;]*)')
 
+_LONGEST_USUAL_RUN = 120
+"""Minutes. MSP states no unit, and times that mostly lie beyond this are seconds."""
+
 
 @dataclass(frozen=True, eq=False)
 class SpectrumFile:
     """The MS/MS entries of a file. Each table has a row for each entry."""
 
     path: Path
+    format: str
     spectra: Spectra
     facts: pd.DataFrame
     """`mz`, `rt` in minutes, `ccs`, and the columns of an annotation; missing where not given."""
@@ -148,7 +83,8 @@ class SpectrumFile:
 def read_spectrum_file(path: Path) -> SpectrumFile:
     if path.is_dir() or files.file_kind(path) not in ("text", "gzip"):
         raise InputError(f"{path}: this is not a text file. Give the spectra as MGF or MSP.")
-    entries = read_entries(path, files.read_text(path))
+    text = files.read_text(path)
+    entries = _entries(path, text)
     fields = pd.DataFrame([_by_key(entry[0]) for entry in entries], dtype=object)
     facts = pd.DataFrame({name: _first(fields, keys) for name, keys in _TEXTS.items()})
     numbers = pd.DataFrame({name: _number(_first(fields, k)) for name, k in _NUMBERS.items()})
@@ -158,7 +94,7 @@ def read_spectrum_file(path: Path) -> SpectrumFile:
         mz=numbers["mz"],
         rt=(numbers["seconds"] / 60).fillna(minutes),
         ccs=numbers["ccs"],
-        polarity=as_text(_polarities(facts)),
+        polarity=as_text(_polarities(facts, _first(fields, ("charge",)))),
     )
     owners = np.repeat(np.arange(len(entries)), [len(entry[1]) for entry in entries])
     mz, intensity = (np.concatenate([[], *(entry[k] for entry in entries)]) for k in (1, 2))
@@ -168,6 +104,7 @@ def read_spectrum_file(path: Path) -> SpectrumFile:
         raise InputError(f"{path}: it has no MS/MS spectra, only MS1. Export the MS/MS spectra.")
     return SpectrumFile(
         path,
+        "MGF" if "BEGIN IONS" in text else "MSP",
         spectra.take(kept),
         facts.iloc[kept].reset_index(drop=True),
         fields.filter(ID_FIELDS).iloc[kept].reset_index(drop=True),
@@ -202,20 +139,18 @@ def _number(texts: pd.Series) -> pd.Series:
     return numbers.where(numbers > 0)
 
 
-def _polarities(facts: pd.DataFrame) -> pd.Series:
-    """From the ion mode, else the adduct. Many producers write a charge of 1+ in both modes."""
+def _polarities(facts: pd.DataFrame, charge: pd.Series) -> pd.Series:
+    """From the ion mode, the adduct or a negative charge. Many producers write 1+ in both modes."""
     stated = facts["polarity"].str[:1].str.lower().map({"p": "positive", "n": "negative"})
-    return stated.astype(object).where(stated.notna(), facts["adduct"].map(adduct_polarity))
+    found = stated.astype(object).where(stated.notna(), facts["adduct"].map(adduct_polarity))
+    return found.mask(found.isna() & charge.str.fullmatch(r"-[1-9]|[1-9]-"), "negative")
 
 
-# An MSP library as a study without samples: a feature for each compound and adduct.
+def read_library(path: Path, rt_unit: RtUnit = "auto") -> AnnData:
+    """Read spectra as a study without samples, with a feature for each compound and adduct.
 
-_LONGEST_USUAL_RUN = 120
-"""Minutes. MSP states no unit, and times that mostly lie beyond this are seconds."""
-
-
-def read_msp_library(path: Path, rt_unit: RtUnit = "auto") -> AnnData:
-    """A feature's id is the number of its first entry in the file."""
+    A feature's id is the number of its first entry in the file.
+    """
     file = read_spectrum_file(path)
     var = file.facts.copy()
     for column in ("adduct", "formula", "inchikey", "database_id"):
@@ -231,7 +166,7 @@ def read_msp_library(path: Path, rt_unit: RtUnit = "auto") -> AnnData:
     if var[["mz", "neutral_mass"]].isna().all(axis=None):
         raise InputError(
             f"{path}: no entry has a precursor m/z or a formula, so there is nothing to match on. "
-            f"Export the library with PRECURSORMZ."
+            f"Export the library with PRECURSORMZ or PEPMASS."
         )
 
     notes = []
@@ -248,7 +183,7 @@ def read_msp_library(path: Path, rt_unit: RtUnit = "auto") -> AnnData:
             f"The {len(var):,} spectra are of {len(first):,} ions; each keeps its most intense."
         )
     reading = ReadingFacts(
-        format="MSP library",
+        format=f"{file.format} library",
         path=str(path),
         rt_unit="none" if var["rt"].isna().all() else rt_unit.replace("auto", "minutes"),
         notes=tuple(notes),
@@ -269,3 +204,73 @@ def _features_of_entries(var: pd.DataFrame) -> np.ndarray:
     name = var["name"].where(var["name"].notna(), var.index.to_series())
     keys = [name.astype(str), var["adduct"], var["mz"].round(2), var["rt"].round(1)]
     return var.groupby(keys, sort=False, dropna=False).ngroup().to_numpy()
+
+
+def _entries(path: Path, text: str) -> list[Entry]:
+    """Tell the format from the content, and read it."""
+    text = "\n" + text.replace("\r\n", "\n").replace("\r", "\n")
+    if "BEGIN IONS" in text:
+        return list(_mgf_entries(path, text))
+    if SPECTRA_SIGNATURE.match(text[: 2**16].encode()) or re.search("Num ?Peaks ?:", text, re.I):
+        return list(_msp_entries(path, text))
+    raise InputError(
+        f"{path}: this is neither MGF (no line BEGIN IONS) nor MSP (no fields followed by peaks). "
+        f"Export the spectra in one of these formats."
+    )
+
+
+def _mgf_entries(path: Path, text: str) -> Iterator[Entry]:
+    from pyteomics import auxiliary, mgf
+
+    # pyteomics refuses a whole file over one "CHARGE=" or "RTINSECONDS=NA", which producers do
+    # write. Under another name, it hands these fields over as text.
+    text = re.sub(r"\n(?=CHARGE|PEPMASS|RTINSECONDS)", "\n_", text, flags=re.I)
+    number = 1
+    try:
+        for entry in mgf.MGF(io.StringIO(text), convert_arrays=0, read_charges=False):
+            if entry is None or len(entry["m/z array"]) != len(entry["intensity array"]):
+                raise auxiliary.PyteomicsError("It is cut short.")
+            yield entry["params"], np.array(entry["m/z array"]), np.array(entry["intensity array"])
+            number += 1
+    except auxiliary.PyteomicsError as error:
+        reason = " ".join(str(error.message).split()).replace("Error when parsing MGF file. ", "")
+        raise InputError(
+            f"{path}: spectrum {number:,} cannot be read ({reason[:120]}). Between BEGIN IONS and "
+            f"END IONS, each line must be KEY=VALUE, or an m/z and an intensity. Export it again."
+        ) from None
+
+
+def _msp_entries(path: Path, text: str) -> Iterator[Entry]:
+    entries = (x for x in _MSP_ENTRY.finditer(text) if x["count"] or x["peaks"].strip())
+    for number, entry in enumerate(entries, 1):
+        lines = (line.partition(":") for line in entry["fields"].splitlines())
+        fields = {key: value.strip() for key, colon, value in lines if colon}
+        peaks = _msp_peaks(entry["peaks"], int(entry["count"]) if entry["count"] else None)
+        if peaks is None:
+            promised = " that its line Num Peaks promises" if entry["count"] else ""
+            raise InputError(
+                f"{path}: spectrum {number:,} does not have the {entry['count'] or 'plain'} pairs "
+                f"of m/z and intensity{promised}. Correct it, or export the file again."
+            )
+        yield fields, peaks[:, 0], peaks[:, 1]
+
+
+def _msp_peaks(text: str, count: int | None) -> NDArray[np.float64] | None:
+    """A line has several peaks, or one: perhaps with a remark, perhaps with decimal commas."""
+    peaks = parse_peaks(re.sub(r'"[^"\n]*"', "", text))
+    if peaks is None or count not in (None, len(peaks)):
+        cells = (cell for line in text.splitlines() for cell in line.split()[:2])
+        peaks = parse_peaks(" ".join(cells).replace(",", "."))
+    return peaks if peaks is not None and count in (None, len(peaks)) else None
+
+
+def parse_peaks(text: str) -> NDArray[np.float64] | None:
+    """A row of m/z and intensity for each peak, or None if the text is not such pairs.
+
+    >>> parse_peaks("85.03:51 179.95:7").tolist()
+    [[85.03, 51.0], [179.95, 7.0]]
+    """
+    try:
+        return np.array(text.translate(_SEPARATORS).split(), dtype=float).reshape(-1, 2)
+    except ValueError:
+        return None

@@ -6,9 +6,8 @@ from collections.abc import Sequence
 from enum import Enum
 from functools import lru_cache
 
+from featmatch.model.effects import effect_columns
 from featmatch.readers.cells.table import Column, Table, header_key
-
-# The usual headers of each role, whatever their letter case, spacing and punctuation.
 
 _RT = "(rt|rtime|retentiontime|rettime|retention)"
 _MINUTES = "(in)?(min|mins|minutes?)"
@@ -32,7 +31,7 @@ FEATURE_HEADERS: dict[str, tuple[str, ...]] = {
     "mz": (
         "mz",
         f"{_QUALIFIER}mz|mz{_QUALIFIER}|mz(meas|value|da|th)|moverz(quant)?|masstocharge(ratio)?",
-        "masscharge|massmz|precursor(mz|mass)|ionmass|quantmz",
+        "masscharge|massmz|precursor(mz|mass|ion)|ionmass|quantmz",
     ),
     "neutral_mass": (
         "(neutral|monoisotopic|exact|molecular)m?mass(da)?|molecularweight(da)?|(calc)?mw",
@@ -49,7 +48,7 @@ FEATURE_HEADERS: dict[str, tuple[str, ...]] = {
         "annotation|identification|metabolites?|biochemical|annotationid",
         "compounds?",
     ),
-    "polarity": ("polarity|ionmode|ioni[sz]ationmode|esimode|mode",),
+    "polarity": ("(ion)?polarity|ionmode|ioni[sz]ationmode|esimode|mode",),
     "method": ("(lc)?method",),
     "adduct": ("adduct(ion|type|name|ionname)?", "adducts|bestion|ions?|iontype"),
     "formula": ("(molecular|chemical|sum)?formula",),
@@ -84,10 +83,11 @@ _ANY_ROLE = re.compile(
 def header_words(header: str) -> str:
     """Split a header into lower-case words.
 
-    >>> header_words("QC_MeanIntensity"), header_words("log2FC")
+    >>> header_words("QCMeanIntensity"), header_words("log2FC")
     ('qc mean intensity', 'log2fc')
     """
-    return re.sub(r"[\W_]+|(?<=[a-z])(?=[A-Z])", " ", header).strip().casefold()
+    starts_of_words = r"(?<=[a-z])(?=[A-Z])|(?<=[A-Z\d])(?=[A-Z][a-z]{2})"
+    return re.sub(rf"[\W_]+|{starts_of_words}", " ", header).strip().casefold()
 
 
 @lru_cache(maxsize=2**16)
@@ -121,6 +121,12 @@ def names_samples(header: str) -> bool:
     return bool(re.fullmatch(SAMPLE_NAME_HEADER, header_key(header)))
 
 
+def mentions_samples(header: str) -> bool:
+    """Tell whether a header may be that of a long table's samples, as "Replicate Name" is."""
+    words = r"\b(samples?|files?|filename|replicate|data ?set|run|injection)\b"
+    return names_samples(header) or bool(re.search(words, header_words(header)))
+
+
 def describes_samples(header: str) -> bool:
     """Tell whether a header names something that is commonly known of each sample."""
     traits = "age|bmi|weight|height|sex|gender|dose|time(point)?|visit|week|day|rep(licate)?|plate"
@@ -150,27 +156,29 @@ def file_name(location: str) -> str:
     return re.split(r"[\\/]", location.rstrip("\\/"))[-1]
 
 
-# What the header of a numeric column suggests: a sample, or something said of each feature.
-
-
 class Suggests(Enum):
+    """What the header of a column of numbers says about its being a sample."""
+
     NOTHING = "nothing"
-    SUMMARY = "summary"
-    """A mean, a maximum, a detection limit. These follow the samples, so values cannot tell."""
+    DOUBT = "doubt"
+    """The word of a property beside a number: "SD" is a statistic, but "SD_12" may be a rat."""
     PROPERTY = "property"
     """A charge, a score, a p-value. These do not follow the samples, so values can tell."""
+    SUMMARY = "summary"
+    """A mean, a maximum, a detection limit. These follow the samples, so values cannot tell."""
 
 
 AMOUNTS = ("area", "intensity", "abundance", "height")
 AMOUNT_PREFIXES = ("peak", "total", "main", "sum")
 
-# The words of the CERTAIN patterns count anywhere. The others do not count beside a number:
-# "SD" is a statistic, but "SD_12" may be a rat.
-_CERTAIN_SUMMARY = re.compile(r"\b(mean|average|avg|median|stdev|stddev|variance)\d*\b")
+# The words of the CERTAIN patterns count beside a number too.
+_CERTAIN_SUMMARY = re.compile(
+    r"\b(mean|average|avg|median|stdev|stddev|variance)\d*\b"
+    r"|(mean|average|avg|median|max)(intens|area|abund|height)"
+)
 _SUMMARY = re.compile(
     r"\b(sd|se|sem|std(?! ?mix)|max|min|maximum|minimum|sum|total(?! area| height)"
-    r"|noise|l?lo[dq]|limit|threshold"
-    r"|s n|snr|ave expr)\b"
+    r"|noise|l?lo[dq]|limit|threshold|s n|snr|ave expr)\b"
     r"|^(peak |total )?(intensity|area|height|abundance)$|^(maxint|maxo|int[ob]|sn)$"
 )
 TEST_WORDS = re.compile(
@@ -185,67 +193,71 @@ _PROPERTY = re.compile(
     r"|drift|mobility|quality|rank|index|idx|ri|scans?|number|num|frequency|fill|missing"
     r"|detected|detection|percent|pct|isotopes?|cluster|pcgroup|npeaks|peaks|correlation|beta"
     r"|estimate|fdr|loadings?|level|flags?|ids?|code|cid|pubchem|chebi|log ?p|rating|confidence"
-    r"|probability|auc|slope|status|presence|dot product)\b"
+    r"|probability|auc|slope|status|presence|dot product|or|hr|[lu]?ci|[lu]cl|odds|hazard|coef)\b"
     r"|^((mz|rt)(min|max)|group|class|row|ms ?ms|mslevel|[pqztnrf]|[pq] \w+|n (qc|blank)s?)$"
 )
 _SPREAD = re.compile(r"\b(sd|se|sem|std|cv)(?![a-z])")
 _CENTRAL = re.compile(r"\b(mean|average|avg|median)(?![a-z])")
 _PROCESSED = re.compile(r"(norm|normali[sz]ed|corrected|scaled|imputed|log\d*)\b.*")
-_REPLICATE = re.compile(r" [a-l]$")
+_REPLICATE = re.compile(r"\d| [a-l]$")
 _LONGEST_LABEL = 3
 
 
-def suggestions(headers: Sequence[str]) -> list[Suggests]:
-    """Say what each header suggests, in the company of the others.
+@lru_cache(maxsize=2**16)
+def series_of(header: str) -> str:
+    """Give a header without the numbers or the letter that tell replicates apart.
 
-    >>> [x.value for x in suggestions(["adj.P.Val", "QC mean", "SD_12", "R1", "R2"])]
-    ['property', 'summary', 'nothing', 'nothing', 'nothing']
+    >>> [series_of(header) for header in ("WT_12", "wt b", "Area.1", "Area", "B")]
+    ['wt', 'wt', 'area', 'area', 'letter']
     """
-    alone = [_suggestion(header) for header in headers]
-    plain = [header for header, x in zip(headers, alone, strict=True) if x is Suggests.NOTHING]
-    series = Counter(map(name_family, plain))
-    # A number makes "CV_12" a rat only if other headers start as it does.
-    starts = {x: name_family(header_words(x).partition(" ")[0]) for x in plain}
-    counts = Counter(starts.values())
-    lone = (x for x in plain if counts[starts[x]] == 1 and not has_raw_file_suffix(x))
-    odd = {x for x in lone if _PROPERTY.search(header_words(x))}
-    lettered = sum(len(header) == 1 for header in plain) > 1
+    words = header_words(header)
+    return "letter" if len(words) == 1 and words.isalpha() else re.sub(r" [a-z]$|[\d ]", "", words)
+
+
+def suggestions(headers: Sequence[str]) -> list[Suggests]:
+    """Say what each header suggests. In a series with a plain header, as R2 with R1, it is plain.
+
+    >>> [x.value for x in suggestions(["adj.P.Val", "QC mean", "SD_12", "R1", "R2", "R3"])]
+    ['property', 'summary', 'doubt', 'nothing', 'nothing', 'nothing']
+    """
+    alone = list(map(_suggestion, headers))
+    plain = {series_of(x) for x, own in zip(headers, alone, strict=True) if own is Suggests.NOTHING}
     words = list(map(header_words, headers))
     means = {_CENTRAL.sub("*", text) for text in words if _CENTRAL.search(text)}
-    replicates = {text for text in words if _REPLICATE.search(text)}
-    # After a join, numbers tell the two sides apart, as in "rank.1" and "rank.2" beside "mz.2".
-    is_joined = any(re.fullmatch(r"mz \d+", text) for text in words)
 
-    def in_company(header: str, text: str, found: Suggests) -> Suggests:
-        if is_joined and _PROPERTY.search(text) and series[name_family(header)] == 2:
-            return Suggests.PROPERTY
+    def in_company(header: str, text: str, own: Suggests) -> Suggests:
         if means and _SPREAD.sub("*", text) in means:  # "sd1" beside "mean1"
             return Suggests.SUMMARY
-        if header in odd and len(odd) < len(plain) / 4:
-            return Suggests.PROPERTY
-        is_first = found is Suggests.SUMMARY and f"{header}.1" in starts  # "Area" beside "Area.1"
-        if is_first or name_family(header) in series or (lettered and len(header) == 1):  # "R2"
-            return Suggests.NOTHING
-        is_certain = _CERTAIN_SUMMARY.search(text) or _CERTAIN_PROPERTY.search(text)
-        if len(replicates) > 2 and text in replicates and not is_certain:  # "PC_a" beside "NC_a"
-            return Suggests.NOTHING
-        return found
+        return Suggests.NOTHING if series_of(header) in plain else own
 
-    return list(map(in_company, headers, words, alone))
+    found = list(map(in_company, headers, words, alone))
+    # Where most headers name properties, of several kinds, "OR 1" and "OR 2" are no rats.
+    kinds = Counter(
+        series_of(x) for x, own in zip(headers, found, strict=True) if own is not Suggests.NOTHING
+    )
+    is_results = kinds.total() > len(headers) / 2 and (len(kinds) > 2 or max(kinds.values()) < 3)
+    effects = set(effect_columns(headers))
+    return [
+        Suggests.PROPERTY if header in effects or (is_results and own is Suggests.DOUBT) else own
+        for header, own in zip(headers, found, strict=True)
+    ]
 
 
+@lru_cache(maxsize=2**16)
 def _suggestion(header: str) -> Suggests:
     words = header_words(header)
     if has_raw_file_suffix(header):
         return Suggests.NOTHING
-    numbered = bool(re.search(r"\d", words))
-    if _CERTAIN_SUMMARY.search(words) or (not numbered and _SUMMARY.search(words)):
+    is_replicate = _REPLICATE.search(words)
+    if _CERTAIN_SUMMARY.search(words) or (not is_replicate and _SUMMARY.search(words)):
         return Suggests.SUMMARY
     counts = re.match(r"[#%] ?[a-zA-Z]|\D+%$", header)
     ratio = "/" in header and re.fullmatch(r"(blank|qc)s? \D+|\D+ (blank|qc)s?", words)
     if counts or ratio or _CERTAIN_PROPERTY.search(words) or feature_role(header):
         return Suggests.PROPERTY
-    return Suggests.PROPERTY if not numbered and _PROPERTY.search(words) else Suggests.NOTHING
+    if _PROPERTY.search(words) or _SUMMARY.search(words):
+        return Suggests.DOUBT if is_replicate else Suggests.PROPERTY
+    return Suggests.NOTHING
 
 
 def may_be_a_name(header: str) -> bool:
@@ -299,5 +311,6 @@ def other_measures(headers: Sequence[str]) -> set[str]:
 
 def _is_measure(label: str) -> bool:
     return len(label) > 1 and (
-        _suggestion(label) is not Suggests.NOTHING or bool(_PROCESSED.fullmatch(label))
+        _suggestion(label) in (Suggests.PROPERTY, Suggests.SUMMARY)
+        or bool(_PROCESSED.fullmatch(label))
     )

@@ -1,12 +1,11 @@
-"""Tell identifications from placeholders and suggestions, and find each feature's polarity."""
+"""Tell identifications from placeholders and suggestions, and read the words for a polarity."""
 
 import re
 
 import numpy as np
 import pandas as pd
 
-from featmatch.chemistry.adducts import adduct_polarity
-from featmatch.readers.cells.numbers import MISSING_WORDS
+from featmatch.readers.cells.numbers import without_missing_words
 from featmatch.readers.cells.table import looks_numeric
 from featmatch.readers.vocabulary.coded_ids import is_coded_id
 from featmatch.readers.vocabulary.headers import name_family
@@ -32,7 +31,6 @@ _CHEMICAL = re.compile(
     re.I,
 )
 _NO_COMPOUND = re.compile(r"control|baseline|replicate|plate|urine|lysate|metabolite", re.I)
-_LEVEL = re.compile(r"\D*[0-5](\.\d)?\D*")
 
 
 def looks_chemical(name: str) -> bool:
@@ -42,16 +40,6 @@ def looks_chemical(name: str) -> bool:
     [True, True, False, False]
     """
     return bool(_CHEMICAL.search(name.replace("_", " "))) and not _NO_COMPOUND.search(name)
-
-
-def is_level(cell: str) -> bool:
-    """Tell a level of identification, such as "2" or "Level 3a", from a program's own code."""
-    return bool(_LEVEL.fullmatch(cell))
-
-
-def without_missing_words(text: pd.Series) -> pd.Series:
-    gaps = [not isinstance(cell, str) or cell.lower() in MISSING_WORDS for cell in text]
-    return text.where(~np.array(gaps, dtype=bool))
 
 
 def split_names(names: pd.Series, *, also_ids: bool) -> tuple[pd.Series, pd.Series]:
@@ -84,34 +72,9 @@ def polarity_from_word(word: object) -> str | None:
     >>> [polarity_from_word(word) for word in ("ESI+", "Negative", "QC_pos_1", "post")]
     ['positive', 'negative', 'positive', None]
     """
-    text = str(word).lower() if isinstance(word, str) else ""
-    found = [name for name, rule in _POLARITY_WORDS.items() if re.fullmatch(rule, text)]
-    return found[0] if len(found) == 1 else None
-
-
-def find_polarity(
-    features: pd.DataFrame, charge: pd.Series | None, method: pd.Series | None
-) -> pd.Series:
-    """Take each feature's polarity from its column, adduct, charge, method or id."""
-    ids = features.index.to_series()
-    clues = []
-    if "polarity" in features:
-        clues.append(features["polarity"].map(polarity_from_word))
-    if "adduct" in features:
-        clues.append(features["adduct"].map(adduct_polarity, na_action="ignore"))
-    # Many producers write a positive charge in both polarities.
-    if charge is not None and (negative := charge.map(lambda z: "-" in str(z))).any():
-        positive = charge.map(lambda z: bool(re.fullmatch(r"\+?[1-9](\.0)?\+?", str(z))))
-        clues += [negative.map({True: "negative"}), positive.map({True: "positive"})]
-    if method is not None:
-        clues.append(method.map(lambda name: polarity_from_word(name) or polarity_in(str(name))))
-    if all(re.search("pos|neg", text, re.I) for text in ids):
-        by_id = ids.map(polarity_from_word)
-        clues += [by_id] if by_id.nunique() == 2 else []
-    polarity = pd.Series(np.nan, index=ids.index, dtype=object)
-    for clue in clues:
-        polarity = polarity.where(polarity.notna(), clue.astype(object))
-    return polarity
+    text = word if isinstance(word, str) else ""
+    found = [name for name, rule in _POLARITY_WORDS.items() if re.fullmatch(rule, text.lower())]
+    return found[0] if len(found) == 1 else polarity_in(text)
 
 
 def polarity_from_runs(values: np.ndarray, runs: list[str | None]) -> np.ndarray | None:

@@ -13,8 +13,6 @@ from featmatch.readers.vocabulary.headers import (
     has_raw_file_suffix,
 )
 
-# The names of samples, without what programs write around them.
-
 _USUAL_NAME = re.compile(r"(s|sample|subject|patient|case|control|ctrl)[\W_]?\d+", re.I)
 # R turns each punctuation mark of a header into a dot, and other programs into an underscore.
 _GAP = r"[\W_]+"
@@ -32,6 +30,14 @@ _DECORATIONS = [
 ]
 # MZmine appends the steps of its processing: "a.mzML filtered", "a.mzML chromatograms".
 _STEPS = re.compile(r"(?<=\.mzML|mzXML)[ .]\D+$|(?<=\.cdf|\.raw) \D+$", re.I)
+
+_POLARITY = {"positive": "positive|pos", "negative": "negative|neg"}
+_WORDS = (
+    *_POLARITY.values(),
+    "hilic|philic|hil|amide|rplc|rp|c18|c30|c8|t3|lipids?|polar|esi|mode",
+)
+SHORT_MARKS = (r"(?<=.)(?:[pn]|\([+-]\)|[+-])(?![a-z0-9])", r"^[pn]")
+"""As in S01_P, S01(+) and S01_ESI-; and as in P_S01. A name's own letters can look like these."""
 
 
 def is_sample_name(name: str) -> bool:
@@ -79,17 +85,6 @@ def with_controls_numbered(names: Sequence[str]) -> list[str]:
     return [f"{name} {next(numbers[name])}" if name in numbers else name for name in names]
 
 
-# The words by which the names of files and samples say their LC method.
-
-_POLARITY = {"positive": "positive|pos", "negative": "negative|neg"}
-_WORDS = (
-    *_POLARITY.values(),
-    "hilic|philic|hil|amide|rplc|rp|c18|c30|c8|t3|lipids?|polar|esi|mode",
-)
-SHORT_MARKS = (r"(?<=.)(?:[pn]|\([+-]\)|[+-])(?![a-z0-9])", r"^[pn]")
-"""As in S01_P, S01(+) and S01_ESI-; and as in P_S01. A name's own letters can look like these."""
-
-
 def mark_pattern(own_words: Iterable[str] = (), short: str | None = None) -> re.Pattern[str]:
     """Find runs of method words that are not part of a longer word or number.
 
@@ -114,6 +109,16 @@ def polarity_in(method: str) -> str | None:
 
 
 _ANY_MARK = mark_pattern()
+
+
+def method_words(text: str) -> set[str]:
+    """The words of a text that says nothing but a method or a polarity.
+
+    >>> sorted(method_words("HILICpos")), method_words("HIV pos")
+    (['hilic', 'pos'], set())
+    """
+    words = re.findall("|".join(_WORDS), text.lower())
+    return set() if re.search(r"[^\W_]", _ANY_MARK.sub("", text)) else set(words) - {"mode"}
 
 
 def loosely(name: str) -> tuple[str, ...]:

@@ -8,11 +8,11 @@ from featmatch.chemistry.spectra import spectra_of
 from featmatch.model.errors import FeatmatchWarning, InputError
 from featmatch.model.study import make_study, reading_facts
 from featmatch.readers.spectra import (
-    MSP_SIGNATURE,
+    SPECTRA_SIGNATURE,
     attach_cell_spectra,
     attach_spectra,
     attach_spectra_beside,
-    read_msp_library,
+    read_library,
 )
 
 PEAKS = [[58.065, 20.0], [72.081, 100.0]]
@@ -149,10 +149,10 @@ def test_an_msp_library_is_a_study(saved):
     valine = "Name: L-Valine\nPrecursor_type: [M+H]+\nFormula: C5H11NO2\nRT: 2.0\nNum Peaks: "
     text = valine + "1\n60 5\n\n" + valine + "2\n58.065 20\n72.081 100\n\n"
     text += "Name: Unknown|ID=7\nPrecursorMZ: 200.1\nIon_mode: N\nRetentionTime: -1\nNum Peaks: 0\n"
-    assert MSP_SIGNATURE.match(text.encode())
-    assert MSP_SIGNATURE.match(("# Our standards\n" + text).replace("\n", "\r").encode())
-    assert not MSP_SIGNATURE.match(b"Name: of the study\nid,mz,Num Peaks: all\n1,90,3\n")
-    library = read_msp_library(saved(text, "library.msp"))
+    assert SPECTRA_SIGNATURE.match(text.encode())
+    assert SPECTRA_SIGNATURE.match(("# Our standards\n" + text).replace("\n", "\r").encode())
+    assert not SPECTRA_SIGNATURE.match(b"Name: of the study\nid,mz,Num Peaks: all\n1,90,3\n")
+    library = read_library(saved(text, "library.msp"))
     expected = {"mz": [118.08626, 200.1], "rt": [2, np.nan], "name": ["L-Valine", np.nan]}
     for column, values in (expected | {"polarity": ["positive", "negative"]}).items():
         assert library.var[column].tolist() == pytest.approx(values, nan_ok=True)
