@@ -53,7 +53,7 @@ class NumericColumns:
 
     def non_samples(self) -> dict[int, str]:
         """Give the position among these of each column that is no sample, with the reason."""
-        reasons = {}
+        reasons: dict[int, str] = {}
         in_series = set(chain(*self._series))
         lone = [[at] for at in range(len(self.headers)) if at not in in_series]
         # A numbered series is judged as a whole, so that a failed injection stays in it.
@@ -96,7 +96,8 @@ class NumericColumns:
             return "it counts the rows"
         if looks_like_masses(self.values[at]):
             return "it holds masses"
-        if self._counts[at] >= _ENOUGH_TO_PROVE and self._is_in_order_of(at, self.places):
+        is_judged = n_in_series == 1 and self._counts[at] >= _ENOUGH_TO_PROVE
+        if is_judged and self._is_in_order_of(at, self.places):
             return "it follows the m/z or the retention time"
         if not self._is_study:
             is_sample = is_sample_name(header) or self._holds_amounts(at)
@@ -203,7 +204,7 @@ class NumericColumns:
         low, _, high = self._usual_deciles
         gaps = np.abs(self._deciles[self._core] - self._usual_deciles).max(axis=1)
         n_alike = np.count_nonzero(gaps < (high - low) / 2)
-        return self._coherence > _WEAK_CORRELATION or n_alike > max(2, 0.7 * len(gaps))
+        return bool(self._coherence > _WEAK_CORRELATION or n_alike > max(2, 0.7 * len(gaps)))
 
     # How a column compares with the core.
 

@@ -159,8 +159,8 @@ def _readings(ids: pd.Series) -> list[_Reading]:
     some = pd.Series(spread_over(ids.dropna().tolist(), _IDS_JUDGED), dtype=object)
     by_length = sorted((x for x in some if len(x) < 200), key=len)
     examples = spread_over(by_length[len(by_length) // 2 :], _IDS_IMITATED)
-    patterns = dict.fromkeys(pattern for x in examples for pattern in _patterns_like(x))
-    patterns = [p for p in patterns if sum(map(bool, map(p.regex.search, some))) >= len(some) / 2]
+    tried = dict.fromkeys(pattern for x in examples for pattern in _patterns_like(x))
+    patterns = [p for p in tried if sum(map(bool, map(p.regex.search, some))) >= len(some) / 2]
     readings = (_Reading(pattern, some) for pattern in patterns)
     return [reading for reading in readings if not reading.has_false_times]
 
