@@ -1,4 +1,4 @@
-"""What is known of each feature's ion, and whether that rules out a pair."""
+"""What is known of each feature's ion: its polarity, and whatever rules out a pair."""
 
 import math
 from dataclasses import dataclass
@@ -7,9 +7,32 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike, NDArray
 
-from featmatch.chemistry.adducts import Adduct, adduct_key, parse_adducts
+from featmatch.chemistry.adducts import Adduct, adduct_key, adduct_polarity, parse_adducts
 from featmatch.chemistry.families import Families
+from featmatch.chemistry.ion_links import apparent_polarity
 from featmatch.model.columns import as_number, as_text
+from featmatch.model.study import features_by_method
+
+
+def polarities(features: pd.DataFrame) -> NDArray[np.object_]:
+    """Give "positive", "negative" or NaN for each feature.
+
+    It is the feature's own polarity or adduct, else the only one that its LC method states. In a
+    method that states none, it is the one that the co-eluting ions show.
+
+    >>> polarities(pd.DataFrame({"adduct": ["M-H", None, None], "method": ["x", "x", "y"]}))
+    array(['negative', 'negative', nan], dtype=object)
+    """
+    table = features.reindex(columns=["polarity", "adduct", "mz", "rt"])
+    stated = as_text(table["polarity"]).to_numpy()
+    modes = np.where(pd.notna(stated), stated, as_text(table["adduct"]).map(adduct_polarity))
+    for rows in features_by_method(features).values():
+        is_open = pd.isna(modes[rows])
+        known = {*modes[rows[~is_open]]} or {
+            apparent_polarity(*table[["mz", "rt"]].to_numpy(float)[rows].T)
+        }
+        modes[rows[is_open]] = (known.pop() if len(known) == 1 else None) or np.nan
+    return modes
 
 
 @dataclass(frozen=True, eq=False)

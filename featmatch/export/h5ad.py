@@ -69,7 +69,10 @@ def write_h5ad(study: AnnData, path: Path, *, compression: str | None = None) ->
 
 
 def write_merged_h5ad(merged: AnnData, values: MergedValues, path: Path) -> None:
-    """Write the merged study with these values for `X`, which are never all in memory."""
+    """Write the merged study. If it has no `X`, these values are, without all being in memory."""
+    if merged.X is not None:
+        write_h5ad(merged, path)
+        return
     with _new_h5ad(merged, path, None) as root:
         matrix = root.create_dataset("X", values.shape, np.float64)
         matrix.attrs.update({"encoding-type": "array", "encoding-version": "0.2.0"})

@@ -1,18 +1,34 @@
 """The files that hold the merged study, and the formats that `--export` adds."""
 
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Mapping, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
+from itertools import chain
 from pathlib import Path
+from typing import Any, BinaryIO, Self
 
+import numpy as np
 import pandas as pd
 from anndata import AnnData
 
-from featmatch.export.h5ad import write_merged_h5ad
+from featmatch.chemistry.ions import polarities
+from featmatch.export.corrected import write_corrected
 from featmatch.export.metaboanalyst import write_metaboanalyst
-from featmatch.export.mgf import require_spectra, write_mgf
+from featmatch.export.mgf import require_polarity, require_spectra, write_gnps_tables, write_mgf
 from featmatch.export.mztab import require_mztab_content, write_mztab
-from featmatch.export.tables import write_feature_parquet, write_study
+from featmatch.export.tables import (
+    BYTES_PER_WRITE,
+    csv_cells,
+    csv_lines,
+    header_line,
+    write_feature_lines,
+    write_feature_parquet,
+    write_samples,
+    write_study,
+)
 from featmatch.export.targets import write_targets
 from featmatch.export.workbook import require_short_text, require_workbook_size, write_workbook
+from featmatch.merging.members import rows_by_study
+from featmatch.merging.originals import OriginalStudy
 from featmatch.merging.pooled import MergedValues
 from featmatch.model.errors import InputError
 from featmatch.model.records import Records
@@ -25,6 +41,11 @@ EXPORTS = {
     "h5ad": ("merged.h5ad",),
     "harmonised": ("merged_harmonised.csv", "merged_harmonised_samples.csv"),
     "filled": ("merged_filled.csv", "merged_filled_samples.csv"),
+    "corrected": (
+        "merged_corrected.csv",
+        "merged_corrected_samples.csv",
+        "merged_corrected_methods.txt",
+    ),
     "parquet": ("merged.parquet",),
     "xlsx": ("merged.xlsx",),
     "metaboanalyst": (
@@ -34,8 +55,10 @@ EXPORTS = {
     ),
     "mztab": ("merged.mzTab",),
     "mgf": ("merged.mgf",),
+    "gnps": ("gnps/quant.csv", "gnps/spectra.mgf", "gnps/metadata.tsv"),
     "targets": (),  # Its files are named after the studies and their methods.
 }
+_CELLS_PER_JOB, _FEWEST_LINES_PER_JOB = 200_000, 100
 
 
 def merged_files(exports: Collection[str]) -> list[str]:
@@ -54,39 +77,148 @@ def require_exportable(
         for name, study in studies.items():
             for table in (study.obs, study.var.filter(TEXT_COLUMNS)):
                 require_short_text(table, f"Study {name}")
-    if "metaboanalyst" in exports and n_samples == 0:
-        raise InputError("--export metaboanalyst needs samples, and these studies have none.")
+    for export in exports:
+        if export in ("corrected", "metaboanalyst", "gnps") and n_samples == 0:
+            raise InputError(f"--export {export} needs samples, and these studies have none.")
+        if export in ("mgf", "gnps"):
+            require_spectra(studies, export)
     if "mgf" in exports:
-        require_spectra(studies)
+        require_polarity(studies)
     if "mztab" in exports and fewest_features:
         require_mztab_content(n_samples, pd.concat([s.var["mz"] for s in studies.values()]))
 
 
-def write_merged(
+def write_exports(
     records: Records, merged: AnnData, values: MergedValues, folder: Path, exports: Collection[str]
 ) -> None:
-    """Write all but merged.csv, which `write_studies` writes along with the inputs."""
+    """Write the formats of `--export`. Those that can refuse a table go first."""
     paths = {export: [folder / name for name in EXPORTS[export]] for export in exports}
-    run = records.run
-    if paths.keys() & {"xlsx", "mztab", "parquet"}:  # These go through the values by feature.
+    run, studies, consensus = records.run, records.studies, records.consensus
+    for export in sorted(paths.keys() & {"mgf", "gnps"}):
+        require_spectra(studies, export)
+    modes = _polarities(records) if paths.keys() & {"mgf", "gnps", "targets"} else {}
+    if "corrected" in paths:
+        table, _, methods = paths["corrected"]
+        write_corrected(merged, table, methods)
+    if "metaboanalyst" in paths:
+        write_metaboanalyst(merged, *paths["metaboanalyst"], protect=run.settings.merging.protect)
+    if paths.keys() & {"xlsx", "mztab", "parquet", "gnps"}:  # These go through values by feature.
         merged.X = values.whole()
-    # The two formats that can refuse a table go first.
     if "xlsx" in paths:
         write_workbook(merged, *paths["xlsx"])
     if "mztab" in paths:
         description = f"Merged studies, with m/z and RT on the scale of {run.scale_study}"
         write_mztab(merged, *paths["mztab"], description=description)
-    if "metaboanalyst" in paths:
-        write_metaboanalyst(merged, *paths["metaboanalyst"], protect=run.settings.merging.protect)
     if "parquet" in paths:
         features = merged.var.reset_index(names="id")
         write_feature_parquet(features, list(merged.obs_names), merged.X, *paths["parquet"])
     if "mgf" in paths:
-        require_spectra(records.studies)
-        features = records.consensus.features.loc[merged.var_names]
-        write_mgf(features, records.consensus.members, records.studies, *paths["mgf"])
+        write_mgf(merged.var, consensus.members, studies, modes, *paths["mgf"])
+    if "gnps" in paths:
+        quantities, spectra, metadata = paths["gnps"]
+        spectra.parent.mkdir()
+        write_mgf(merged.var, consensus.members, studies, modes, spectra, numbered=True)
+        write_gnps_tables(merged, quantities, metadata)
     if "targets" in paths:
-        write_targets(records.studies, records.consensus, folder)
+        write_targets(studies, consensus, modes, folder)
     for layer in paths.keys() & {"harmonised", "filled"}:
         write_study(merged, paths[layer][0], layer=layer)
-    write_merged_h5ad(merged, values, folder / "merged.h5ad")
+
+
+def _polarities(records: Records) -> dict[str, np.ndarray]:
+    """By study, each feature's polarity: its own, or else that of the features matched with it."""
+    own = {name: polarities(study.var) for name, study in records.studies.items()}
+    if any(records.run.settings.mz_shift.values()):  # Then opposite polarities may have matched.
+        return own
+    rows, of_row = rows_by_study(records.consensus.members), {}
+    for name, modes in own.items():
+        is_known = pd.notna(modes)
+        of_row.update(zip(rows[name][is_known].tolist(), modes[is_known], strict=True))
+    features = records.consensus.features.filter(["method"])
+    shared = polarities(features.assign(polarity=list(map(of_row.get, range(len(features))))))
+    return {name: np.where(pd.isna(own[name]), shared[rows[name]], own[name]) for name in own}
+
+
+class ValueWriter:
+    """Writes annotated/<study>.csv and merged.csv, in a thread that works beside the caller.
+
+    Turning values into text is the slow part, so it is done once: merged.csv copies that text from
+    the annotated files. The thread gets only bytes and arrays, since pandas changes the process's
+    warning filters as it works.
+    """
+
+    def __init__(self, folder: Path) -> None:
+        self._folder = folder
+        self._thread = ThreadPoolExecutor(1)
+        self._jobs: list[Future[Any]] = []
+        self._spans: dict[str, Future[np.ndarray]] = {}
+        """By study, the offset and size of each feature's values in its annotated file."""
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, error: type[BaseException] | None, *_: object) -> None:
+        try:
+            for job in () if error else self._jobs:
+                job.result()
+        finally:
+            self._thread.shutdown(cancel_futures=True)
+
+    def write_annotated(self, name: str, study: AnnData) -> None:
+        path = self._annotated(name)
+        path.parent.mkdir(exist_ok=True)
+        write_samples(study.obs, path)
+        header, lines = _described(study)
+        self._spans[name] = self._thread.submit(write_feature_lines, header, lines, study.X, path)
+        self._jobs.append(self._spans[name])
+
+    def write_merged(self, merged: AnnData, values: MergedValues) -> None:
+        """Call this after `write_annotated` for every input."""
+        path = self._folder / "merged.csv"
+        write_samples(merged.obs, path)
+        header, lines = _described(merged)
+        path.write_bytes(header)
+        sources = []
+        for original in values.originals:
+            # For each merged feature, the input's feature, or -1. The spare place takes column -1.
+            features = np.full(merged.n_vars + 1, -1)
+            features[values.columns[original.input_name][original.columns]] = original.columns
+            sources.append((original, features[:-1]))
+        step = max(_FEWEST_LINES_PER_JOB, _CELLS_PER_JOB // max(1, merged.n_obs))
+        for start in range(0, merged.n_vars, step):
+            rows = slice(start, start + step)
+            parts = [(original, features[rows]) for original, features in sources]
+            self._jobs.append(self._thread.submit(self._append, path, lines[rows], parts))
+
+    def _append(
+        self, path: Path, lines: list[bytes], parts: Sequence[tuple[OriginalStudy, np.ndarray]]
+    ) -> None:
+        cells = [self._cells(original, features) for original, features in parts]
+        with path.open("ab", buffering=BYTES_PER_WRITE) as file:
+            file.writelines(chain(*zip(lines, *cells, [b"\n"] * len(lines), strict=True)))
+
+    def _cells(self, original: OriginalStudy, features: np.ndarray) -> list[bytes]:
+        """One study's values of some of its input's features, as text. Those of -1 are empty."""
+        present = features[features >= 0]
+        if original.is_whole_input:
+            spans = self._spans[original.name].result()[present].tolist()
+            with self._annotated(original.name).open("rb", buffering=0) as file:
+                texts = iter([_read(file, offset, size) for offset, size in spans])
+        else:  # The annotated file of a merged input has the samples of all its studies together.
+            texts = csv_cells(np.asarray(original.study.X)[np.ix_(original.rows, present)])
+        empty = b"," * len(original.rows)
+        return [next(texts) if feature >= 0 else empty for feature in features.tolist()]
+
+    def _annotated(self, study: str) -> Path:
+        return self._folder / "annotated" / f"{study}.csv"
+
+
+def _described(study: AnnData) -> tuple[bytes, list[bytes]]:
+    """The header, and each feature's line up to its values."""
+    features = study.var.reset_index(names="id")
+    return header_line([*features.columns, *study.obs_names]), list(csv_lines(features))
+
+
+def _read(file: BinaryIO, offset: int, size: int) -> bytes:
+    file.seek(offset)
+    return file.read(size)

@@ -6,6 +6,7 @@ import os
 import tempfile
 import warnings
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from itertools import count
 from pathlib import Path
@@ -14,34 +15,9 @@ import xxhash
 
 from featmatch.model.errors import FeatmatchWarning, InputError
 
-# The checksums by which featmatch knows its own files from those that a user made or changed.
-
 CHECKSUMS = ".featmatch-files.json"
-_VERSION = 1
-
-
-def checksum(path: Path) -> str:
-    """XXH3, which is many times faster than SHA-256, and guards against accidents as well."""
-    with path.open("rb") as file:
-        return hashlib.file_digest(file, xxhash.xxh3_128).hexdigest()
-
-
-def read_checksums(folder: Path) -> dict[str, str]:
-    """By relative name. A list that is missing or damaged vouches for no file."""
-    try:
-        return dict(json.loads((folder / CHECKSUMS).read_bytes())["xxh3_128"])
-    except (OSError, ValueError, KeyError, TypeError):
-        return {}
-
-
-def write_checksums(folder: Path, checksums: Mapping[str, str]) -> None:
-    content = {"format_version": _VERSION, "xxh3_128": checksums}
-    text = json.dumps(content, indent=2, sort_keys=True)
-    (folder / CHECKSUMS).write_text(text + "\n", encoding="ascii")
-
-
-# The one way in which commands write a folder: completely or not at all, and losing nothing.
-
+"""The list by which featmatch knows its own files from those that a user made or changed."""
+_CHECKSUMS_VERSION = 1
 UNFINISHED = "UNFINISHED-featmatch.txt"
 _UNFINISHED_TEXT = (
     "featmatch was stopped while it replaced the results in this folder, so some are missing.\n"
@@ -105,7 +81,10 @@ class OutputFolder:
             staged = Path(scratch, "new")
             staged.mkdir()
             yield staged
-            new = {name: checksum(staged / name) for name in files_in(staged)}
+            written = files_in(staged)
+            with ThreadPoolExecutor(2) as threads:
+                sums = threads.map(checksum, [staged / name for name in written])
+                new = dict(zip(written, sums, strict=True))
             # In this order, x_samples.csv is there whenever x.csv is.
             names = sorted({*new, *self._replaces}, key=lambda n: (n != last, n), reverse=True)
             self._check(names)
@@ -187,6 +166,26 @@ class OutputFolder:
                 f"Cannot write to {self.path}: {cause}. Nothing was changed. Check the free "
                 "space, and close any of its files that another program has open."
             ) from error
+
+
+def checksum(path: Path) -> str:
+    """XXH3, which is many times faster than SHA-256, and guards against accidents as well."""
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, xxhash.xxh3_128).hexdigest()
+
+
+def read_checksums(folder: Path) -> dict[str, str]:
+    """By relative name. A list that is missing or damaged vouches for no file."""
+    try:
+        return dict(json.loads((folder / CHECKSUMS).read_bytes())["xxh3_128"])
+    except (OSError, ValueError, KeyError, TypeError):
+        return {}
+
+
+def write_checksums(folder: Path, checksums: Mapping[str, str]) -> None:
+    content = {"format_version": _CHECKSUMS_VERSION, "xxh3_128": checksums}
+    text = json.dumps(content, indent=2, sort_keys=True)
+    (folder / CHECKSUMS).write_text(text + "\n", encoding="ascii")
 
 
 def files_in(folder: Path) -> list[str]:

@@ -4,7 +4,8 @@ The lists serve MZmine's targeted feature detection and Skyline's transition lis
 """
 
 import re
-from collections.abc import Iterator, Mapping
+import warnings
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 
 import numpy as np
@@ -14,50 +15,77 @@ from numpy.typing import NDArray
 from scipy.special import ndtri
 
 from featmatch.chemistry.adducts import parse_adduct
-from featmatch.export.polarity import polarities
+from featmatch.chemistry.ions import polarities
+from featmatch.export.mgf import GIVE_POLARITY, Modes
 from featmatch.export.tables import write_csv
 from featmatch.model.consensus import Consensus
+from featmatch.model.errors import FeatmatchWarning
+from featmatch.model.study import features_by_method
 
 TARGETS_FOLDER = "targets"
 _FEWEST_SHARED = 5
 _COVERAGE, _DEVIATIONS = 0.99, 3
 # Tables that agree to the last digit still have peaks of some width.
 _LEAST_PPM, _LEAST_MINUTES = 3.0, 0.05
+_SKYLINE_MZ = (50, 1500)
+"""The range that a new Skyline document accepts."""
 
 Floats = NDArray[np.float64]
 
 
-def write_targets(studies: Mapping[str, AnnData], consensus: Consensus, folder: Path) -> None:
+def write_targets(
+    studies: Mapping[str, AnnData], consensus: Consensus, modes: Modes, folder: Path
+) -> None:
     """Write two files for each study that has samples, or for each of its methods."""
     (folder / TARGETS_FOLDER).mkdir()
     stems: set[str] = set()
-    for name, targets in target_lists(studies, consensus):
+    lists = list(_target_lists(studies, consensus, modes))
+    for name, targets in lists:
         stem = re.sub(r'[/\\:*?"<>|\s]', "_", name)
         while stem.lower() in stems:
             stem += "_"
         stems.add(stem.lower())
         write_csv(_for_mzmine(targets), folder / TARGETS_FOLDER / f"{stem}_mzmine.csv")
         write_csv(_for_skyline(targets, name), folder / TARGETS_FOLDER / f"{stem}_skyline.csv")
+    for message in _skyline_obstacles(lists):
+        warnings.warn(message, FeatmatchWarning, stacklevel=2)
 
 
-def target_lists(
-    studies: Mapping[str, AnnData], consensus: Consensus
+def _skyline_obstacles(lists: Sequence[tuple[str, pd.DataFrame]]) -> Iterator[str]:
+    """What the user must do before Skyline takes the lists."""
+    outside = [mz for _, own in lists for mz in own["mz"][~own["mz"].between(*_SKYLINE_MZ)]]
+    if outside:
+        low, high = min(*outside, _SKYLINE_MZ[0]), max(*outside, _SKYLINE_MZ[1])
+        yield (
+            f"Skyline accepts m/z {_SKYLINE_MZ[0]} to {_SKYLINE_MZ[1]:,} by default, and the "
+            f"target lists have {len(outside):,} outside that. Before importing, set the range "
+            f"in Settings > Transition Settings > Instrument to {np.floor(low):.0f} to "
+            f"{np.ceil(high):.0f}."
+        )
+    if unsigned := [name for name, own in lists if own["charge"].isna().any()]:
+        yield (
+            f"The polarity is unknown for {len(unsigned)} of the {len(lists)} target lists, so "
+            f"the charge, which Skyline needs, is left empty there. {GIVE_POLARITY}"
+        )
+
+
+def _target_lists(
+    studies: Mapping[str, AnnData], consensus: Consensus, modes: Modes
 ) -> Iterator[tuple[str, pd.DataFrame]]:
     """Each list's name, and its targets by consensus id, on the scale of the study that lacks them.
 
     `mz_window_ppm` and `rt_window` are half-widths.
     """
-    features = consensus.features.assign(polarity=polarities(consensus.features))
-    members = consensus.members
+    features, members = consensus.features, consensus.members
     by_row = members.groupby("row")[["mz", "rt"]]
     total, count = by_row.sum().to_numpy(), by_row.count().to_numpy()
-    methods = features["method"] if "method" in features else pd.Series("", features.index)
-    methods = methods.fillna("").to_numpy()
+    methods = features_by_method(features)
     for name, own in members.groupby("study"):
         study = studies[str(name)]
-        own_methods = methods[own["row"]]
-        for method in pd.unique(own_methods) if study.n_obs else ():
-            is_own = own_methods == method
+        has = {method: np.isin(own["row"], rows) for method, rows in methods.items()}
+        own_methods = [method for method, is_own in has.items() if is_own.any() and study.n_obs]
+        for method in own_methods:
+            is_own = has[method]
             rows = own["row"].to_numpy()[is_own]
             common = own[["mz", "rt"]].to_numpy()[is_own]
             # Where the other studies put each consensus feature, on the common scale.
@@ -65,15 +93,13 @@ def target_lists(
             others[rows] -= np.nan_to_num(common)
             n_others[rows] -= np.isfinite(common)
             others /= np.where(n_others > 0, n_others, np.nan)
-            is_lacking = methods == method
-            is_lacking[rows] = False
-            var = study.var[is_own]
-            targets = _predicted(var, common, others[rows], others[is_lacking])
-            targets = targets.set_axis(features.index[is_lacking]).dropna(subset="mz")
+            lacking = np.setdiff1d(methods[method], rows)
+            targets = _predicted(study.var[is_own], common, others[rows], others[lacking])
+            targets = targets.set_axis(features.index[lacking]).dropna(subset="mz")
             described = features.loc[targets.index]
-            targets = targets.assign(name=described["name"], charge=_charges(described, var))
-            is_one_method = len(set(own_methods)) == 1
-            yield str(name) if is_one_method else f"{name}_{method}", targets
+            charges = _charges(described, modes[str(name)][is_own])
+            label = str(name) if len(own_methods) == 1 else f"{name}_{method or ''}"
+            yield label, targets.assign(name=described["name"], charge=charges)
 
 
 def _predicted(var: pd.DataFrame, common: Floats, partners: Floats, wanted: Floats) -> pd.DataFrame:
@@ -122,15 +148,13 @@ def _half_width(errors: Floats, least: float) -> float:
     return float(max(_DEVIATIONS * deviation, np.quantile(sizes, _COVERAGE), least))
 
 
-def _charges(targets: pd.DataFrame, var: pd.DataFrame) -> list[int]:
-    """Signed by the study's polarity if it has one, else by the target's; in doubt it is +1."""
-    modes = pd.Series(polarities(var)).dropna().unique()
-    fixed = modes[0] if len(modes) == 1 else None
+def _charges(targets: pd.DataFrame, own_modes: np.ndarray) -> Floats:
+    """Signed by the study's polarity if it has just one, else by the target's. NaN in doubt."""
+    modes = pd.unique(own_modes[pd.notna(own_modes)])
+    polarity = [modes[0]] * len(targets) if len(modes) == 1 else polarities(targets)
+    signs = [{"positive": 1, "negative": -1}.get(mode, np.nan) for mode in polarity]
     adducts = map(parse_adduct, targets.reindex(columns=["adduct"])["adduct"])
-    return [
-        (abs(adduct.charge) if adduct else 1) * (-1 if (fixed or polarity) == "negative" else 1)
-        for adduct, polarity in zip(adducts, targets["polarity"], strict=True)
-    ]
+    return np.multiply(signs, [abs(adduct.charge) if adduct else 1.0 for adduct in adducts])
 
 
 def _for_mzmine(targets: pd.DataFrame) -> pd.DataFrame:

@@ -1,8 +1,10 @@
 """The merged study as an Excel workbook, with a sheet of features and a sheet of samples."""
 
 import io
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+import math
+import re
+import tempfile
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
@@ -15,6 +17,7 @@ from featmatch.model.errors import InputError
 MAX_ROWS, MAX_COLUMNS = 1_048_576, 16_384
 MAX_CELLS = 20_000_000
 MAX_CHARACTERS = 32_767
+_CONTROL_CHARACTERS = re.compile(r"[\x00-\x08\x0b\x0c\x0e-\x1f]")
 
 
 def require_workbook_size(n_samples: int, n_features: int, n_described: int = 0) -> None:
@@ -38,51 +41,54 @@ def require_short_text(table: pd.DataFrame, owner: str) -> None:
                 )
 
 
+class _Exact(float):
+    """XlsxWriter formats a number with 16 digits, and a float can need 17."""
+
+    def __format__(self, _: str) -> str:
+        return repr(self).removesuffix(".0")
+
+
 def write_workbook(merged: AnnData, path: Path) -> None:
-    from openpyxl import Workbook
-    from openpyxl.cell.cell import ILLEGAL_CHARACTERS_RE, WriteOnlyCell
+    from xlsxwriter import Workbook
+    from xlsxwriter.exceptions import FileCreateError
 
     require_workbook_size(merged.n_obs, merged.n_vars, merged.var.shape[1])
     for table in (merged.var, merged.obs):
         require_short_text(table, "The merged table")
-    book = Workbook(write_only=True)
-    features, samples = book.create_sheet("features"), book.create_sheet("samples")
-
-    def cell(value: Any) -> Any:
-        # openpyxl would take "=..." for a formula, and write floats with 16 digits of their 17.
-        if isinstance(value, str):
-            text, kind = ILLEGAL_CHARACTERS_RE.sub(" ", value), "s"
-        elif value != value or np.isinf(value):
-            return None
-        elif isinstance(value, float) and float(f"{value:.16g}") != value:
-            text, kind = repr(value), "n"
-        else:
-            return value
-        typed = WriteOnlyCell(features, text)
-        typed.data_type = kind
-        return typed
-
-    features.freeze_panes = samples.freeze_panes = "B2"
+    # A zip file left open on a full disk would print a traceback, so it is built in memory.
     content = io.BytesIO()
-    with _closing_after_failure(book):
-        features.append([cell(name) for name in ("id", *merged.var.columns, *merged.obs_names)])
-        for described, values in zip(merged.var.itertuples(), np.asarray(merged.X).T, strict=True):
-            features.append([cell(value) for value in (*described, *values.tolist())])
-        for row in (["id", *merged.obs.columns], *merged.obs.itertuples()):
-            samples.append([cell(value) for value in row])
-        book.save(content)
+    with tempfile.TemporaryDirectory(dir=path.parent, ignore_cleanup_errors=True) as scratch:
+        book = Workbook(content, {"constant_memory": True, "tmpdir": scratch})
+        _add_sheet(book, "features", merged.var, merged.obs_names, np.asarray(merged.X).T)
+        _add_sheet(book, "samples", merged.obs, [], np.empty((merged.n_obs, 0)))
+        try:
+            book.close()
+        except FileCreateError as error:
+            raise error.args[0] from None
     path.write_bytes(content.getbuffer())
 
 
-@contextmanager
-def _closing_after_failure(book: Any) -> Iterator[None]:
-    """A sheet left open on a full disk would print a traceback when Python collects it."""
-    try:
-        yield
-    except OSError:
-        for sheet in book:
-            with suppress(Exception):
-                sheet.close()
-            with suppress(Exception):
-                sheet._writer.close()
-        raise
+def _add_sheet(
+    book: Any, name: str, table: pd.DataFrame, value_headers: Iterable[str], values: np.ndarray
+) -> None:
+    sheet = book.add_worksheet(name)
+    sheet.freeze_panes(1, 1)
+    for column, header in enumerate(("id", *table.columns, *value_headers)):
+        _write_cell(sheet, 0, column, header)
+    for row, (described, numbers) in enumerate(zip(table.itertuples(), values, strict=True), 1):
+        for column, value in enumerate(described):
+            _write_cell(sheet, row, column, value)
+        present = np.flatnonzero(np.isfinite(numbers))
+        columns = (present + len(described)).tolist()
+        for column, number in zip(columns, numbers[present].tolist(), strict=True):
+            sheet.write_number(row, column, _Exact(number))
+
+
+def _write_cell(sheet: Any, row: int, column: int, value: Any) -> None:
+    """By its type, since XlsxWriter's own `write` takes "=..." for a formula."""
+    if isinstance(value, str):
+        sheet.write_string(row, column, _CONTROL_CHARACTERS.sub(" ", value))
+    elif isinstance(value, bool):
+        sheet.write_boolean(row, column, value)
+    elif math.isfinite(value):
+        sheet.write_number(row, column, _Exact(value))

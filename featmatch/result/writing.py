@@ -9,11 +9,18 @@ import pandas as pd
 from anndata import AnnData
 
 from featmatch.export.folder import REPORT, inputs_in, result_folder
-from featmatch.export.merged import write_merged
+from featmatch.export.h5ad import write_merged_h5ad
+from featmatch.export.merged import ValueWriter, write_exports
 from featmatch.export.output_folder import files_in
 from featmatch.export.store import RECORD, write_record, write_store
-from featmatch.export.tables import write_csv, write_csv_parts, write_studies
-from featmatch.merging.harmonising import correction_warnings, corrections_of, describe_corrections
+from featmatch.export.tables import write_csv, write_csv_parts
+from featmatch.merging.annotation.records import annotated_input
+from featmatch.merging.harmonising import (
+    correction_warnings,
+    corrections_in_methods,
+    corrections_of,
+    describe_corrections,
+)
 from featmatch.merging.members import pair_tables
 from featmatch.merging.pooled import merged_parts
 from featmatch.model.progress import Progress
@@ -39,25 +46,30 @@ def write_result(
         path, force=force, inputs=inputs, studies=studies, exports=exports, report=report
     )
     with output.staging(last=RECORD) as folder:
-        progress("Merging", 0, None)
-        merged, values = merged_parts(studies, consensus, run, run.settings.merging)
-        progress("Writing the merged table", 0, None)
-        write_merged(records, merged, values, folder, exports)
-        matches = listed_pairs(records.pairs, consensus.members, accepted_only=True)
-        outcome = _outcome(records, matches, merged)
-        warnings = dict.fromkeys([*run.warnings, *correction_warnings(corrections_of(merged))])
-        run = replace(run, warnings=tuple(warnings))
-        charts = pooled_charts(records, merged) if report else []
-        var, obs = merged.var, merged.obs
-        del merged  # The largest object of the run makes room for the rest.
+        with ValueWriter(folder) as writer:
+            for done, (name, study) in enumerate(studies.items()):
+                progress("Writing the annotated studies", done, len(studies))
+                writer.write_annotated(name, annotated_input(study, name, consensus))
+            progress("Merging", 0, None)
+            merged, values = merged_parts(studies, consensus, run, run.settings.merging)
+            progress("Writing the merged table", 0, None)
+            writer.write_merged(merged, values)
+            write_exports(records, merged, values, folder, exports)
+            write_merged_h5ad(merged, values, folder / "merged.h5ad")
+            matches = listed_pairs(records.pairs, consensus.members, accepted_only=True)
+            outcome = _outcome(records, matches, merged)
+            warnings = dict.fromkeys([*run.warnings, *correction_warnings(corrections_of(merged))])
+            run = replace(run, warnings=tuple(warnings))
+            charts = pooled_charts(records, merged) if report else []
+            del merged  # The largest object of the run makes room for the rest.
 
-        if report:
-            progress("Writing the report", 0, None)
-            write_report(replace(records, run=run), charts, outcome, folder / REPORT)
-        write_studies(records, var, obs, folder, progress)
-        progress("Writing the matches", 0, None)
-        _write_pairs(records, matches, folder)
-        write_store(folder, records)
+            if report:
+                progress("Writing the report", 0, None)
+                write_report(replace(records, run=run), charts, outcome, folder / REPORT)
+            progress("Writing the matches", 0, None)
+            _write_pairs(records, matches, folder)
+            write_store(folder, records)
+            progress("Writing merged.csv", 0, None)
 
         files = tuple(files_in(folder))
         run = replace(run, format_version=FORMAT_VERSION, outcome=outcome, files=files)
@@ -88,4 +100,5 @@ def _outcome(records: Records, matches: pd.DataFrame, merged: AnnData) -> Outcom
         n_high_in_blanks=int(features["high_in_blanks"].sum()),
         n_repeated_specimens=int(records.consensus.samples["repeated_specimen"].sum()),
         corrections=tuple(describe_corrections(corrections_of(merged))),
+        corrections_in_methods=tuple(corrections_in_methods(corrections_of(merged))),
     )

@@ -18,6 +18,7 @@ FILES = ["merged.csv", "merged.h5ad", "merged.parquet", "merged.xlsx", "merged.m
 @pytest.fixture
 def awkward(study):
     a = study(5, id=["007", "=id", "1e5", "f3", "f4"], samples=["=s", "s:2", "01", "Blank1"])
+    a.var["polarity"] = "positive"
     a.X[0, :4] = 0, np.nan, 1e-9 / 3, 1e22 / 3
     a.obs["class"] = ["+", "-ve", "+", None]
     a.obs["sample_type"] = ["sample", "sample", "qc", "blank"]
@@ -162,8 +163,44 @@ def test_mztab_takes_charges_and_polarities_from_any_spelling(planted, study, tm
     ],
 )
 def test_only_no_database_has_no_address(planted, study, tmp_path, annotations, prefix, uri):
-    found = mztab_of(planted, {"a": study(**annotations), "b": study()}, tmp_path).metadata
+    found = mztab_of(
+        planted, {"a": study(**annotations), "b": study()}, tmp_path
+    ).metadata
     assert (found["database[1]-prefix"], found["database[1]-uri"]) == (prefix, uri)
+
+
+def test_mztab_has_what_the_reference_parser_demands(planted, study, tmp_path):
+    a = study(samples=["C:\\private\\S 1.raw", "/home/private/é"], polarity="negative")
+    metadata = mztab_of(planted, {"a": a, "b": study()}, tmp_path).metadata
+    assert "confidence level" in str(metadata["small_molecule-identification_reliability"])
+    locations = [value for key, value in metadata.items() if key.endswith("-location")]
+    assert locations[:2] == ["file:///a%3AS%201.raw", "file:///a%3A%C3%A9"]
+    assert len(set(locations)) == 8
+
+
+@pytest.mark.parametrize("n_samples", [20, 45, 147])
+def test_mztab_has_one_optional_column_at_most_past_the_99th(planted, study, tmp_path, n_samples):
+    """jmzTab-M gives all of those one number, and fails on the second."""
+    a = study(values=np.ones((n_samples, 3)), polarity="positive", name=['=x"\t', "é", None])
+    a.var["relative_abundance_x"] = 1.5
+    result = planted({"a": a, "b": study()}, export="mztab", carry="relative_abundance_x")
+    result.write(tmp_path, report=False)
+    for line in (tmp_path / "merged.mzTab").read_text(encoding="utf-8").splitlines():
+        headers = line.split("\t") if line.startswith(("SMH", "SFH")) else []
+        assert sum(header.startswith("opt_") for header in headers[100:]) <= 1
+        assert not any("abundance_" in header[1:] for header in headers)
+    back, merged = featmatch.read(tmp_path / "merged.mzTab"), result.merge()
+    np.testing.assert_array_equal(back.X, merged.X)
+    assert back.var_names.tolist() == merged.var_names.tolist()
+    assert back.var["name"].tolist()[:2] == ['=x"', "é"]
+    assert back.var["id_b"].tolist() == merged.var["id_b"].tolist()
+
+
+def test_markup_in_a_workbook_stays_text(planted, study, tmp_path):
+    names = ["<r><t>x</t></r>", "http://example.org", "a\x01b"]
+    planted({"a": study(name=names), "b": study()}).write(tmp_path, export="xlsx", report=False)
+    found = pd.read_excel(tmp_path / "merged.xlsx")["name"].tolist()
+    assert found == [*names[:2], "a b"]
 
 
 def test_a_workbook_never_cuts_text(planted, study, tmp_path):

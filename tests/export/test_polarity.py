@@ -4,10 +4,8 @@ import pytest
 from pyteomics import mgf
 
 import featmatch
+from featmatch.chemistry.ions import polarities
 from featmatch.chemistry.spectra import Spectra, with_spectra
-from featmatch.export.polarity import polarities
-
-MANY = ["[M-H]-"] * 20
 
 
 @pytest.mark.parametrize(
@@ -16,10 +14,6 @@ MANY = ["[M-H]-"] * 20
         ({"adduct": ["M-H", None]}, "negative"),
         ({"adduct": ["M-H", "M+H", None]}, None),
         ({"polarity": ["negative", None], "method": ["x", "y"]}, None),
-        ({"family_role": [*MANY, None]}, "negative"),
-        ({"family_role": [*MANY[:4], None]}, None),
-        ({"family_role": [*MANY, "[M+H]+"]}, None),
-        ({"family_role": MANY, "adduct": ["M+H"] + [None] * 19}, "positive"),
     ],
 )
 def test_a_feature_takes_the_ion_mode_of_its_method(columns, last):
@@ -43,3 +37,31 @@ def test_exports_of_tables_that_show_negative_mode_only_by_their_masses(tmp_path
     assert "negative scan" in (tmp_path / "merged.mzTab").read_text()
     skyline = pd.read_csv(tmp_path / "targets" / "b_skyline.csv")
     assert skyline["Precursor Charge"].tolist() == [-1] * 20
+
+
+@pytest.fixture
+def unsigned(study):
+    a = study(8)
+    with_spectra(a, Spectra.from_peaks([0], [60], [1], a.var["mz"]))
+    return {"a": a, "b": study(6)}
+
+
+def test_an_unknown_polarity_is_asked_for_and_never_guessed(planted, unsigned, tmp_path):
+    with pytest.raises(featmatch.InputError, match="--polarity"):
+        planted(unsigned, export="mgf")
+    with pytest.warns(featmatch.FeatmatchWarning, match="--polarity") as caught:
+        planted(unsigned).write(tmp_path, export=["gnps", "mgf", "targets"], report=False)
+    assert len(caught) == 3
+    skyline = pd.read_csv(tmp_path / "targets" / "b_skyline.csv")
+    assert skyline["Precursor Charge"].isna().tolist() == [True] * 2
+    assert "CHARGE" not in (tmp_path / "gnps" / "spectra.mgf").read_text()
+
+
+@pytest.mark.parametrize("polarity", ["negative", {"a": "negative"}, {"b": "negative"}])
+def test_one_studys_given_polarity_serves_every_export(planted, unsigned, tmp_path, polarity):
+    result = planted(unsigned, polarity=polarity, export=["mgf", "mztab", "targets"])
+    result.write(tmp_path, report=False)
+    assert "CHARGE=1-" in (tmp_path / "merged.mgf").read_text()
+    assert "negative scan" in (tmp_path / "merged.mzTab").read_text()
+    skyline = pd.read_csv(tmp_path / "targets" / "b_skyline.csv", dtype=str)
+    assert skyline["Precursor Charge"].tolist() == ["-1"] * 2

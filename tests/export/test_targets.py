@@ -45,3 +45,11 @@ def test_each_tool_gets_its_own_columns(gaps):
 def test_a_study_that_matched_nothing_gets_no_targets(planted, study, tmp_path):
     planted({"a": study(), "b": study()}, {}).write(tmp_path, export="targets", report=False)
     assert pd.read_csv(tmp_path / "targets" / "a_mzmine.csv").empty
+
+
+def test_targets_beyond_skylines_default_range_are_named(planted, study, tmp_path):
+    mz = [45.5, 100, 200, 300, 400, 500, 600, 1612.5]
+    a = study(8, mz=mz, polarity="positive")
+    result = planted({"a": a, "b": a[:, 1:7].copy()})
+    with pytest.warns(featmatch.FeatmatchWarning, match="have 2 outside that.* 45 to 1613"):
+        result.write(tmp_path, export="targets", report=False)
