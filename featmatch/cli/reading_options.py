@@ -24,11 +24,11 @@ Values = list[str] | None
 # For each field of `ReadOptions`: what the help calls its value, and the help.
 _OPTIONS = {
     "id_column": ("NAME", "The column of feature ids."),
-    "mz_column": ("NAME", "The column of m/z values."),
+    "mz_column": ("NAME", "The column of m/z values, or none."),
     "neutral_mass_column": ("NAME", "The column of neutral masses."),
     "rt_column": ("NAME", "The column of retention times."),
     "name_column": ("NAME", "The column of compound names."),
-    "sample_columns": ("PATTERN", "Sample columns: a name, 'QC*' or 'FIRST..LAST'."),
+    "sample_columns": ("PATTERN", "Sample columns: a name, 'QC*', 'FIRST..LAST' or none."),
     "rt_unit": ("UNIT", "The file's unit: minutes or seconds."),
     "orientation": ("LAYOUT", "features-in-rows or features-in-columns."),
     "sheet": ("NAME", "The sheet of a workbook."),
