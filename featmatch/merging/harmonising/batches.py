@@ -40,15 +40,22 @@ class Levelling:
         """Injections x features to subtract, and the features that the QCs levelled."""
         by_batch, linked, left_out = self._by_qcs(logs[self.qcs])
         by_qcs = by_batch.any(axis=0)
-        has_samples = np.bincount(self.batch[self.real], minlength=self.n_batches) > 0
-        rest = np.flatnonzero(~linked[has_samples].all(axis=0))
-        further = np.zeros_like(by_batch)
-        if len(rest) and not self.covariates.confounded:
-            samples = logs[np.ix_(self.real, rest)] - by_batch[:, rest][self.batch[self.real]]
-            further[:, rest] = self._by_samples(samples, linked[:, rest])
+        further = self._by_samples(logs, by_batch, linked)
         offsets = (by_batch + further)[self.batch]
         offsets[self.qcs] = left_out + further[self.batch[self.qcs]]
         return offsets, by_qcs
+
+    def levelled_again(self, logs: Floats, filled: Floats) -> Floats:
+        """Level the filled logs by their samples, for the features that had gaps in `logs`.
+
+        A batch with a weak response loses its lowest values, so its detected ones understate its
+        offset. The rest shows only once the gaps are filled.
+        """
+        gaps = np.flatnonzero(np.isnan(logs[self.real]).any(axis=0))
+        _, linked, _ = self._by_qcs(logs[np.ix_(self.qcs, gaps)])
+        some = filled[:, gaps]
+        filled[:, gaps] = some - self._by_samples(some, np.zeros(linked.shape), linked)[self.batch]
+        return filled
 
     def _by_qcs(self, logs: Floats) -> tuple[Floats, Flags, Floats]:
         """Each batch's QC mean less the overall one, for features whose left-out QCs get better.
@@ -71,7 +78,17 @@ class Levelling:
         offsets = (fit.mean - overall) * linked * is_better
         return offsets, linked, np.nan_to_num(logs - left_out - overall) * is_better
 
-    def _by_samples(self, logs: Floats, linked: Flags) -> Floats:
+    def _by_samples(self, logs: Floats, by_qcs: Floats, linked: Flags) -> Floats:
+        """Batches x features: further offsets, where the QCs do not link all batches."""
+        has_samples = np.bincount(self.batch[self.real], minlength=self.n_batches) > 0
+        rest = np.flatnonzero(~linked[has_samples].all(axis=0))
+        further = np.zeros_like(by_qcs)
+        if len(rest) and not self.covariates.confounded:
+            samples = logs[np.ix_(self.real, rest)] - by_qcs[:, rest][self.batch[self.real]]
+            further[:, rest] = self._shrunk_means(samples, linked[:, rest])
+        return further
+
+    def _shrunk_means(self, logs: Floats, linked: Flags) -> Floats:
         """`offset[b] = (mean[b] - overall) * t / (t + v / n[b])`, after allowing for covariates.
 
         `v` is the variance within batches and `n[b]` a batch's detected values. `t` is the

@@ -19,7 +19,9 @@ from featmatch.merging.harmonising.record import Corrections, StepRecord
 from featmatch.preprocessing.dilution import log_dilution
 
 _FEWEST_FEATURES = 10
-_ROUNDS = 3
+_MOST_ROUNDS, _CONVERGED = 12, 0.01
+_SHARE_UNCLIPPED = 0.75
+"""About so many residuals lie within one standard deviation, and follow a change of dilution."""
 _LEAST_SHARE = 0.03
 """Dilution is left alone if it is less than this share of a typical feature's variance.
 
@@ -82,6 +84,8 @@ class Corrector:
     ----------
     dilution
         The log factor that is subtracted from each injection, or None if none is.
+    levellings
+        What levels the batches, and then the plates.
     qc_pool
         For each sound QC, its pool: 0 for that of most batches. -1 for all other injections.
     """
@@ -92,7 +96,7 @@ class Corrector:
         self._run = run
         self._drift: Drift | None = None
         self.dilution: Floats | None = None
-        self._levellings: list[Levelling] = []
+        self.levellings: list[Levelling] = []
         self._records: list[StepRecord] = []
         self._levelled = np.zeros(len(run.columns), dtype=bool)
         qcs, pool = sound_qcs(run), np.zeros(len(run.rows), dtype=np.intp)
@@ -100,19 +104,20 @@ class Corrector:
             self._drift, record = learn_drift(run, qcs)
             self._records.append(record)
         if "dilution" in steps and run.study.remove_dilution:
-            self.dilution, record = learn_dilution(run, self._probe(), design)
+            self.dilution, record = learn_dilution(run, self._by_injection(run.probe), design)
             self._records.append(record)
         if "batch" in steps:
-            self._levellings, pool, record = plan_batches(run, self._probe(), qcs, protect)
+            probe = run.probe_logs - self._by_injection(run.probe)
+            self.levellings, pool, record = plan_batches(run, probe, qcs, protect)
             self._records.append(record)
         self.qc_pool = np.where(qcs, pool, -1)
 
     def corrected(self) -> Iterator[CorrectedBlock]:
         for features in self._run.blocks():
             logs = self._run.logs(features)
-            offsets = self._by_injection(logs, features)
+            offsets = self._by_injection(features)
             logs -= offsets
-            for levelling in self._levellings:
+            for levelling in self.levellings:
                 by_batch, _ = levelling.offsets(logs)
                 self._levelled[features] |= by_batch.any(axis=0)
                 logs -= by_batch
@@ -142,54 +147,68 @@ class Corrector:
             steps=steps,
         )
 
-    def _probe(self) -> Floats:
-        """The probe features, after the steps that have been learnt so far."""
-        return self._run.probe_logs - self._by_injection(self._run.probe_logs, self._run.probe)
-
-    def _by_injection(self, logs: Floats, features: slice | Places) -> Floats:
-        """The signal drift and the dilution in these features' logs."""
+    def _by_injection(self, features: slice | Places) -> Floats:
+        """The signal drift and the dilution in these features, as far as they have been learnt."""
         dilution = 0.0 if self.dilution is None else self.dilution[:, None]
         if self._drift is None:
-            return np.broadcast_to(dilution, logs.shape)
+            return np.broadcast_to(
+                dilution, (len(self._run.rows), len(self._run.columns[features]))
+            )
         return self._drift.offsets(features) + dilution
 
 
 def learn_dilution(
-    run: Acquisition, logs: Floats, design: Floats
+    run: Acquisition, drift: Floats, design: Floats
 ) -> tuple[Floats | None, StepRecord]:
     """The `d` of `logs[i, j] = mean[j] + d[i] + spread[j] * noise`, over the probe features `j`.
 
     It starts as each injection's median ratio to the mean sample (probabilistic quotients), and is
-    refined by Huber's weights. Features that vary little between samples count most, since they
-    bring the least biology into it. Blanks and standards are not diluted samples, and get 0.
-    `design` is an outcome whose effects must not be taken for dilution.
+    refined as Huber's M-estimate. Features that vary little between samples count most, since they
+    bring the least biology into it. Non-detects count as low values, or a dilute sample would be
+    judged by its highest alone. Blanks and standards are not diluted samples, and get 0.
+
+    `drift` is to be subtracted from the probe first. `design` is an outcome whose effects must not
+    be taken for dilution.
     """
     if run.study.scale == "standardised":
         return _skipped("the values are standardised already")
-    if logs.shape[1] < _FEWEST_FEATURES or run.real.sum() < 3:
+    if len(run.probe) < _FEWEST_FEATURES or run.real.sum() < 3:
         return _skipped("there are too few samples or well-detected features")
-    mean_sample = np.nanmean(logs[run.real], axis=0)
-    ratios = logs - mean_sample
-    dilution = log_dilution(logs, mean_sample)
-    spread = np.sqrt(np.nanmean((ratios - dilution[:, None])[run.real] ** 2, axis=0))
+    rows = np.flatnonzero(run.real | run.is_qc)
+    real, design, logs = run.real[rows], design[rows], (run.probe_logs - drift)[rows]
+    mean_sample = np.nanmean(logs[real], axis=0)
+    ratios, dilution = logs - mean_sample, log_dilution(logs, mean_sample)
+    spread = np.sqrt(np.nanmean((ratios - dilution[:, None])[real] ** 2, axis=0))
     # No handful of features may decide alone.
     spread = np.maximum(spread, max(np.quantile(spread, 0.25), 1e-9))
+    gaps = np.flatnonzero(np.isnan(logs).any(axis=0))
+    limits = detection_limits(run.probe_logs[np.ix_(rows, gaps)], run.batch[rows])
+    limits = limits - drift[np.ix_(rows, gaps)] - mean_sample[gaps]
 
-    known = run.real & np.isfinite(design).all(axis=1)
+    known = real & np.isfinite(design).all(axis=1)
     precision = spread**-2
-    for _ in range(_ROUNDS):
+    for _ in range(_MOST_ROUNDS):
         residuals = ratios - dilution[:, None]
         if design.shape[1] and known.any():
             precision = spread**-2 * _least_affected(residuals[known], design[known])
-        weights = np.nan_to_num(precision / np.maximum(np.abs(residuals) / spread, 1))
-        dilution += np.nansum(weights * residuals, axis=1) / np.maximum(weights.sum(axis=1), 1e-300)
+        pull = residuals.clip(-spread, spread)
+        reach = spread[gaps]
+        below = (limits - dilution[:, None]).clip(-reach, reach)
+        pull[:, gaps] = fill_non_detects(pull[:, gaps], below).clip(-reach, reach)
+        pull -= pull[real].mean(axis=0)
+        step = pull @ precision / (_SHARE_UNCLIPPED * precision.sum())
+        dilution += step
+        if np.sqrt(np.mean(step**2)) < _CONVERGED * np.median(spread):
+            break
     # The estimate's own error has variance 1 / sum(precision). Below twice that, it would add
     # more noise than it removes.
     least = max(2 / precision.sum(), _LEAST_SHARE * np.median(spread) ** 2)
-    if np.var(dilution[run.real], ddof=1) <= least:
+    if np.var(dilution[real], ddof=1) <= least:
         return _skipped("the samples hardly differ in overall level")
     basis = "each sample's ratios to the mean sample (robustly weighted probabilistic quotients)"
-    return dilution * (run.real | run.is_qc), StepRecord("dilution", len(run.columns), basis)
+    factors = np.zeros(len(run.rows))
+    factors[rows] = dilution
+    return factors, StepRecord("dilution", len(run.columns), basis)
 
 
 def _least_affected(residuals: Floats, design: Floats) -> Floats:

@@ -232,6 +232,8 @@ def _add_file(table: _Table, run: Acquisition, corrector: Corrector) -> _File:
             logs = block.logs
             filled = _filled(logs, block.filled(run.real), run.real)
             filled[~block.measured] = np.nan
+            for levelling in corrector.levellings:
+                filled = levelling.levelled_again(logs, filled)
             n_measured = block.measured[run.real].sum(axis=0)
             rate = np.isfinite(logs)[run.real].sum(axis=0) / np.maximum(n_measured, 1)
             cv, _ = qc_variation(np.exp(logs[qcs]), corrector.qc_pool[qcs])
@@ -310,7 +312,8 @@ def _level_pool(
             is_empty = (fit_groups(logs, group=batch).count == 0)[batch] & ~np.isnan(filled)
             lowest = np.nan_to_num(np.fmin.reduce(np.where(is_empty, np.nan, filled), axis=0))
             measured = measured_batches(detected, batch, len(files))[batch]
-            yield logs, np.where(is_empty, np.where(measured, lowest, np.nan), filled)
+            filled = np.where(is_empty, np.where(measured, lowest, np.nan), filled)
+            yield logs, levelling.levelled_again(logs, filled)
 
     part = table.write(rows, columns, real, blocks())
     for file in files:
