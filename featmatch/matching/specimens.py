@@ -11,6 +11,8 @@ from itertools import product
 import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike, NDArray
+from scipy.sparse import csr_array
+from scipy.sparse.csgraph import min_weight_full_bipartite_matching
 from scipy.special import ndtri, stdtr
 
 Profiles = NDArray[np.float32]
@@ -24,7 +26,9 @@ PANEL = 100
 MOST_COMPARISONS = 4_000_000
 """Samples of different names are searched only where there are no more pairs than this."""
 
-_CHANCE, _CHANCE_GIVEN_DESIGN = 1e-3, 1e-2
+_CHANCE = 1e-3
+_CHANCE_GIVEN_DESIGN = 1e-2
+"""The p-value at which namesakes count as more alike than their nearest neighbours."""
 _LARGEST_SCORE = 4.0
 # No pattern keeps more variance than this many times the median pattern's.
 _STRONGEST_PATTERN = 2.0
@@ -34,6 +38,8 @@ _LEAST_LEAD = 0.1
 _REMEASURED = 0.9
 # Where half of the pairs reach that, the rest are remeasured too, if they reach this.
 _REMEASURED_WITH_OTHERS = 0.75
+# Even groups of two would have half of their ids confirmed by chance.
+_FOUND_BY_VALUES = 0.75
 
 
 def same_specimens(
@@ -46,7 +52,8 @@ def same_specimens(
 ) -> tuple[Indices, Indices]:
     """The positions in `a` and in `b` of the samples that are one specimen.
 
-    These are namesakes that the data bear out, and other samples where the data leave no doubt.
+    These are samples of one name whose values agree, and any others whose values agree as closely
+    as two measurements of one tube.
 
     Parameters
     ----------
@@ -68,6 +75,33 @@ def same_specimens(
     return first, second
 
 
+def same_declared_specimens(
+    a: Profiles, b: Profiles, ids_a: ArrayLike, ids_b: ArrayLike
+) -> tuple[Indices, Indices]:
+    """As `same_specimens`, for samples whose `ids` say which specimen they are.
+
+    Mixtures of a few materials differ only along the strong patterns that `same_specimens` damps.
+    So all equal ids also count if the best one-to-one pairing of their undamped values mostly
+    agrees with them. Where samples share only an id and a group, it pairs them at random within
+    the group.
+    """
+    partner = pd.Index(np.asarray(ids_b)).get_indexer(pd.Index(np.asarray(ids_a)))
+    named = np.flatnonzero(partner >= 0)
+    if len(named) >= FEWEST_SAMPLES and len(a) >= FEWEST_FEATURES:
+        tried = named[:: len(named) // PANEL + 1]
+        correlation = _unit_rows(a.T[tried]) @ _unit_rows(b.T[partner[tried]]).T
+        distance = csr_array(np.rint(1e6 * (2 - correlation)))  # Whole numbers, and none of them 0.
+        n_found = np.sum(np.equal(*min_weight_full_bipartite_matching(distance)))
+        if n_found >= max(FEWEST_SAMPLES, _FOUND_BY_VALUES * len(tried)):
+            return named, partner[named]
+    return same_specimens(a, b, ids_a, ids_b)
+
+
+def _unit_rows(vectors: Profiles) -> Profiles:
+    centred = vectors - vectors.mean(axis=1, keepdims=True)
+    return centred / np.maximum(np.linalg.norm(centred, axis=1, keepdims=True), 1e-12)
+
+
 def _parts(labels: ArrayLike | None, size: int) -> list[Indices]:
     codes = np.zeros(size) if labels is None else pd.factorize(np.asarray(labels))[0]
     parts = [np.flatnonzero(codes == code) for code in np.unique(codes)]
@@ -87,10 +121,10 @@ def _in_two_studies(
     scatter = max(float(strangers.std()), len(rows) ** -0.5)
 
     named = np.flatnonzero(partner >= 0)
-    is_same = _borne_out(one, other, named, partner[named], strangers, scatter)
+    is_same = _confirmed_namesakes(one, other, named, partner[named], strangers, scatter)
     partner[named[~is_same]] = -1
     if len(names_a) * len(names_b) <= MOST_COMPARISONS:
-        i, j = _beyond_doubt(one, other, scatter)
+        i, j = _remeasured(one, other, scatter)
         partner[np.isin(partner, j)] = -1
         partner[i] = j
     return np.flatnonzero(partner >= 0), partner[partner >= 0]
@@ -147,11 +181,11 @@ def _strangers(one: _Samples, other: _Samples, partner: Indices) -> Floats:
 
 
 def _beyond_chance(n_tries: int) -> float:
-    """The standard score that the best of so many tries hardly ever reaches."""
+    """The z-score that the largest of so many normal values exceeds with probability `_CHANCE`."""
     return -float(ndtri(_CHANCE / max(n_tries, 1)))
 
 
-def _borne_out(
+def _confirmed_namesakes(
     one: _Samples, other: _Samples, i: Indices, j: Indices, strangers: Floats, scatter: float
 ) -> NDArray[np.bool_]:
     """Mark the namesakes (i, j) that are one specimen."""
@@ -172,7 +206,7 @@ def _borne_out(
         and np.median(lead[is_likely]) > _LEAST_LEAD
     ):
         return is_striking
-    # The luckiest coincidence can pass the cut, and still lie far below the true pairs.
+    # An unrelated pair can pass the cut by chance, but then lies far below the true pairs.
     low, middle, high = np.quantile(own[is_likely], [0.16, 0.5, 0.84])
     is_typical = own > middle - _beyond_chance(1) * max((high - low) / 2, scatter)
     return is_striking | (is_likely & is_typical)
@@ -199,7 +233,7 @@ def _likelier_same(namesakes: Floats, strangers: Floats) -> NDArray[np.bool_]:
     return chance <= min(cuts[surplus.argmax()], 0.5)
 
 
-def _beyond_doubt(one: _Samples, other: _Samples, scatter: float) -> tuple[Indices, Indices]:
+def _remeasured(one: _Samples, other: _Samples, scatter: float) -> tuple[Indices, Indices]:
     """The pairs, whatever their names, that have no rival and agree as two measurements do."""
     correlation = one.vectors @ other.vectors.T
     i, j = np.arange(len(correlation)), correlation.argmax(axis=1)

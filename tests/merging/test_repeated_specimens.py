@@ -50,3 +50,45 @@ def test_a_rare_name_is_followed_up_among_batches_that_share_all_the_others(stud
         batches[name].obs_names = [*NAMES[:7], "bridge"]
     batches["b6"].X[7] = batches["b5"].X[7]
     assert repeats(planted(batches, reference="b0")) == {"b6:bridge": "b5:bridge"}
+
+
+def mixtures(study, shares, seed, ids):
+    """Triplicate injections of mixtures of four materials, on an instrument of their own."""
+    materials, rng = (
+        np.random.default_rng(0).lognormal(10, 1, (4, 200)),
+        np.random.default_rng(seed),
+    )
+    values = np.repeat(shares @ materials, 3, axis=0) * rng.lognormal(0, 0.5, 200)
+    names = [f"run{seed}_{number}" for number in range(len(values))]
+    values *= rng.lognormal(0, 0.15, values.shape)
+    return study(values=values, samples=names, obs={"specimen": np.repeat(ids, 3)})
+
+
+def test_replicate_injections_of_declared_specimens_are_one_across_studies(study, planted):
+    shares = np.random.default_rng(1).dirichlet(np.ones(4), 20)
+    a, b = mixtures(study, shares, 1, NAMES[:20]), mixtures(study, shares[::-1], 2, NAMES[19::-1])
+    samples = planted({"a": a, "b": b}).samples
+    assert (
+        samples.groupby("specimen")["specimen_original"]
+        .agg(["size", "nunique"])
+        .eq([6, 1])
+        .all(axis=None)
+    )
+    assert samples.loc[~samples["repeated_specimen"], "study"].tolist() == ["a"] * 20
+
+
+@pytest.mark.parametrize("n_groups", [2, 5, 20])
+def test_equal_ids_of_different_specimens_join_no_studies(study, planted, n_groups):
+    shares = np.repeat(np.random.default_rng(1).dirichlet(np.ones(4), n_groups), 20 // n_groups, 0)
+    others = shares if n_groups < 20 else np.roll(shares, 1, axis=0)
+    a, b = mixtures(study, shares, 1, NAMES[:20]), mixtures(study, others, 2, NAMES[:20])
+    samples = planted({"a": a, "b": b}).samples
+    assert samples["specimen"].value_counts().tolist() == [3] * 40
+
+
+def test_a_column_of_tissues_names_no_specimens(study, planted):
+    tissues = ["liver", "kidney", "heart", "brain", "lung", "muscle"]
+    shares = np.random.default_rng(1).dirichlet(np.ones(4), 6)
+    assert (
+        repeats(planted({s: mixtures(study, shares, k, tissues) for k, s in enumerate("ab")})) == {}
+    )
