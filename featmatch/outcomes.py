@@ -1,25 +1,73 @@
-"""Reading the samples' metadata for an analysis: columns, subjects, and cases against controls."""
+"""The samples' metadata as `compare` and `associate` read it: subjects, classes and covariates."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
+from anndata import AnnData
 from numpy.typing import NDArray
 
 from featmatch.model.columns import as_text
 from featmatch.model.errors import InputError
 from featmatch.model.wording import quoted
+from featmatch.readers import StudySource, require_sample_types, with_sample_metadata
 
-# Read the columns that describe the samples.
+Classes = str | float | Iterable[str | float] | None
+Sheets = StudySource | Sequence[StudySource] | None
 
-SUBJECT_HEADER = re.compile(
+MOST_CLASSES = 12
+"""A column with more values than this is taken to measure something, and not to name groups."""
+_FEWEST_PER_GROUP = 3
+
+
+def header_pattern(nouns: str) -> re.Pattern[str]:
+    """For the header of a column that names such things: "plate", "Plate ID" or "plate_no"."""
+    return re.compile(rf"({nouns})[\W_]*(id|identifier|code|no|nr|number|name)?\W*", re.IGNORECASE)
+
+
+SUBJECT_HEADER = header_pattern(
     r"((host|study)[\W_]*)?(subj(ect)?|participant|patient|donor|individual|person|volunteer|"
-    r"animal|mouse|rat|pid)[\W_]*(id|identifier|code|no|nr|number|name)?",
-    re.IGNORECASE,
+    r"animal|mouse|rat|pid)"
 )
-"""The headers under which metadata say whom a sample came from."""
+SET_HEADER = header_pattern(
+    r"(match(ed|ing)?|case[\W_]*(control)?|risk|twin|sib(ling)?)[\W_]*(set|pair|group)|"
+    r"match(ed)?|pair|stratum|strata|family|household|litter|cage"
+)
+"""Sets of subjects who were chosen to be alike, or who share genes or a home."""
+_PLACE_HEADER = header_pattern(
+    r"(.*[\W_])?(site|cent(er|re)|clinic|hospital|cohort|region|country|lab|batch|plate|operator)"
+)
+
+# Tiers of names for the controls, the surest first: "placebo" beside "healthy" is the case.
+_CONTROL_NAMES = (
+    r"0|-|no?|false|neg(ative)?|(.*[\W_])?(controls?|ctrl|ctl)|healthy.*|hc|normal",
+    r"placebo|vehicle|sham|mock|wt|wild.?type|pre|before|baseline|ref(erence)?|"
+    r"un(treated|exposed|infected|affected)",
+)
+_CASE_NAMES = (
+    r"\+|yes|true|pos(itive)?|cases?|patients?|diseased?|sick|ill|tumou?r|cancer|"
+    r"treated|exposed|infected|affected|post|after|ko|knock.?out|mutant"
+)
+_SOUNDS_LIKE_NO_ANSWER = re.compile(
+    r"\?+|n/a|#n/a|unk(nown)?|missing|tbd|not[ _](known|available|recorded|reported)", re.IGNORECASE
+)
+
+
+def with_sheets(study: AnnData, sheets: Sheets) -> AnnData:
+    """The study with the sample sheets' columns in its `obs`, and all its sample types known."""
+    if sheets is not None:
+        for sheet in sheets if isinstance(sheets, list | tuple) else [sheets]:
+            study = with_sample_metadata(study, sheet)
+    require_sample_types(study)
+    return study
+
+
+def has_values(study: AnnData, rows: pd.Index) -> pd.Series:
+    """Whether each of these injections shows any feature."""
+    values = np.asarray(study.X)
+    return pd.Series([np.any(np.abs(values[row]) > 0) for row in rows], index=rows, dtype=bool)
 
 
 def sample_column(obs: pd.DataFrame, name: str, option: str) -> pd.Series:
@@ -65,49 +113,90 @@ def subject_ids(obs: pd.DataFrame, name: str) -> pd.Series:
     return ids
 
 
+def words_first(labels: Iterable[str]) -> list[str]:
+    """The labels that are not numbers first, for a message about a column that should be."""
+    return sorted(labels, key=lambda text: text.isascii() and text.replace(".", "", 1).isdecimal())
+
+
+def covariate_table(
+    obs: pd.DataFrame, names: str | Sequence[str], taken: Sequence[str | None]
+) -> pd.DataFrame:
+    """The named columns, each as floats or as text. `taken` are those of the other options.
+
+    A name may list several, with commas. `study` is passed over: it is always allowed for.
+    """
+    columns = {}
+    for text in [names] if isinstance(names, str) else names:
+        for name in [text] if text in obs else map(str.strip, text.split(",")):
+            if name.casefold() == "study":
+                continue
+            column = sample_column(obs, name, "--covariate")
+            if column.name in taken:
+                raise InputError(
+                    f"--covariate {name!r} is also given to another option. They must name "
+                    "different columns."
+                )
+            columns[str(column.name)] = _numbers_or_labels(column)
+    return pd.DataFrame(columns, index=obs.index)
+
+
+def _numbers_or_labels(column: pd.Series) -> pd.Series:
+    labels = known_outcomes(column, None, None)
+    if any(header.fullmatch(str(column.name)) for header in (_PLACE_HEADER, SET_HEADER)):
+        return labels
+    if (numbers := as_numbers(labels)) is not None:
+        return numbers
+    parsed = pd.to_numeric(labels.dropna().drop_duplicates(), errors="coerce")
+    if parsed.count() > MOST_CLASSES:
+        raise InputError(
+            f"--covariate {column.name!r} is text, though mostly numbers: it also has "
+            f"{quoted(labels[parsed.index[~np.isfinite(parsed)]], 5)}. Empty those cells."
+        )
+    return labels
+
+
+def names_groups(covariate: pd.Series) -> bool:
+    """Whether a covariate is text, or a few whole numbers that recur and so may be codes.
+
+    If such numbers are a score after all, an offset for each still holds any straight line.
+
+    >>> names_groups(pd.Series([1.0, 2.0, 3.0] * 4)), names_groups(pd.Series([31.0, 45.0, 52.0]))
+    (True, False)
+    """
+    if covariate.dtype.kind != "f":
+        return True
+    most = min(MOST_CLASSES, covariate.count() / _FEWEST_PER_GROUP)
+    return 2 < covariate.nunique() <= most and bool((covariate.dropna() % 1 == 0).all())
+
+
 def indicators(labels: pd.Series) -> NDArray[np.float64]:
     """A column of zeros and ones for each label, and one for a missing label."""
     codes, distinct = pd.factorize(labels, sort=True, use_na_sentinel=False)
     return (codes[:, None] == np.arange(len(distinct))).astype(float)
 
 
-def words_first(labels: Iterable[str]) -> list[str]:
-    """The labels that are not numbers first, for a message about a column that should be."""
-    return sorted(labels, key=lambda text: text.isascii() and text.replace(".", "", 1).isdecimal())
-
-
-# Which classes of the outcome are cases, and which are controls.
-
-Classes = str | float | Iterable[str | float] | None
-
-# The surest first, since a disease can be called "nonalcoholic" or "unspecified".
-_CONTROL_NAMES = (
-    r"0|-|no?|false|neg(ative)?|controls?|ctrl|healthy.*|hc|normal",
-    r"placebo|vehicle|sham|wt|wild.?type|pre|before|baseline",
-    r"non.*|un.*ed",
-)
-_SOUNDS_LIKE_NO_ANSWER = re.compile(
-    r"\?+|n/a|#n/a|unk(nown)?|missing|tbd|not[ _](known|available|recorded|reported)", re.IGNORECASE
-)
-
-
 @dataclass(frozen=True)
 class Contrast:
+    """Which classes of the outcome are cases, and which are controls."""
+
     cases: list[str]
     controls: list[str]
+
+    def __str__(self) -> str:
+        return f"{', '.join(self.cases)} against {', '.join(self.controls)}"
 
 
 def known_outcomes(column: pd.Series, case: Classes, control: Classes) -> pd.Series:
     """The labels, missing where they say "unknown" or the like and neither side asks for that."""
     labels = as_labels(column)
     classes = sorted(labels.dropna().unique())
-    wanted = _named(case, classes, "--case") + _named(control, classes, "--control")
+    wanted = named_classes(case, classes, "--case") + named_classes(control, classes, "--control")
     unknown = set(filter(_SOUNDS_LIKE_NO_ANSWER.fullmatch, classes)) - set(wanted)
     return labels.where(~labels.isin(unknown))
 
 
 def choose_contrast(outcome: str, classes: list[str], case: Classes, control: Classes) -> Contrast:
-    """A side that is not given takes the remaining classes. Two classes need neither."""
+    """A side that is not given takes the remaining classes. Neither, if the control is evident."""
     if not classes:
         raise InputError(f"No subject has a known value of the outcome {outcome!r}.")
     if len(classes) == 1:
@@ -115,14 +204,17 @@ def choose_contrast(outcome: str, classes: list[str], case: Classes, control: Cl
             f"The outcome {outcome!r} has only one class, {classes[0]!r}. Give a column that tells "
             f"cases from controls."
         )
-    cases, controls = _named(case, classes, "--case"), _named(control, classes, "--control")
+    cases, controls = (
+        named_classes(case, classes, "--case"),
+        named_classes(control, classes, "--control"),
+    )
     if not cases and not controls:
         if len(classes) > 2:
             raise InputError(
                 f"The outcome {outcome!r} has {len(classes)} classes: {quoted(classes)}. Choose "
                 f"the contrast with --case and --control; each takes one class or several."
             )
-        controls = [min(classes, key=_rank_as_control)]
+        controls = [_evident_control(outcome, classes)]
     others = [label for label in classes if label not in cases + controls]
     contrast = Contrast(cases or others, controls or others)
     if not contrast.cases or not contrast.controls or set(cases) & set(controls):
@@ -140,12 +232,37 @@ def choose_contrast(outcome: str, classes: list[str], case: Classes, control: Cl
     return contrast
 
 
-def _rank_as_control(label: str) -> int:
-    fits = [bool(re.fullmatch(names, label, re.IGNORECASE)) for names in _CONTROL_NAMES]
-    return [*fits, True].index(True)
+def control_among(one: str, other: str) -> str | None:
+    """The class that is the control by its name; None if the names do not say.
+
+    >>> [control_among(*two) for two in (("WT", "KO"), ("IBD", "nonIBD"), ("AD", "CN"))]
+    ['WT', 'nonIBD', None]
+    """
+    pairs = (one, other), (other, one)
+    found = [
+        *([a for a, _ in pairs if re.fullmatch(names, a, re.I)] for names in _CONTROL_NAMES),
+        [a for a, b in pairs if re.fullmatch(rf"(non?|not|un)[\W_]*{re.escape(b)}", a, re.I)],
+        [a for a, b in pairs if re.fullmatch(_CASE_NAMES, b, re.I)],
+    ]
+    first = next(filter(None, found), [])
+    if first:
+        return first[0] if len(first) == 1 else None
+    # Of two doses or times the lower is the reference, but 1 and 2 are codes in either order.
+    numbers = as_numbers(pd.Series([one, other], index=[one, other]))
+    return None if numbers is None or set(numbers) == {1, 2} else str(numbers.idxmin())
 
 
-def _named(given: Classes, classes: list[str], option: str) -> list[str]:
+def _evident_control(outcome: str, classes: list[str]) -> str:
+    if (control := control_among(*classes)) is None:
+        raise InputError(
+            f"The outcome {outcome!r} has the classes {quoted(classes)}, and their names do not "
+            "say which is the control. Name it with --control."
+        )
+    return control
+
+
+def named_classes(given: Classes, classes: list[str], option: str) -> list[str]:
+    """The classes that an option names, as the data spell them."""
     if given is None:
         return []
     items = given if isinstance(given, Iterable) and not isinstance(given, str) else [given]

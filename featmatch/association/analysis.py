@@ -25,8 +25,9 @@ from featmatch.association.validation import Subjects, cross_validate
 from featmatch.model.errors import InputError
 from featmatch.model.progress import Progress, silent
 from featmatch.model.settings import Scale, Zeros
-from featmatch.outcomes import Classes
-from featmatch.readers import StudySource, read, require_sample_types, with_sample_metadata
+from featmatch.outcomes import Classes, Sheets, covariate_table, with_sheets
+from featmatch.preprocessing import real_samples
+from featmatch.readers import StudySource, read
 
 
 def associate(
@@ -35,7 +36,7 @@ def associate(
     outcome: str,
     subject: str,
     time: str,
-    samples: StudySource | None = None,
+    samples: Sheets = None,
     case: Classes = None,
     control: Classes = None,
     covariates: str | Sequence[str] = (),
@@ -65,7 +66,8 @@ def associate(
     samples
         A table of further columns, by sample name.
     case, control
-        The classes on each side. A side not given takes the rest; two classes need neither.
+        The classes on each side. A side not given takes the rest. Two classes need neither if
+        their names show the control.
     covariates
         Columns to adjust for, such as age. The AUC counts only what the features add to them.
     shared_subjects
@@ -94,14 +96,19 @@ def associate(
         For one class, an outcome that changes within a subject, fewer than 5 cases or controls,
         or over 200 million values in the matrices.
     """
-    names = [covariates] if isinstance(covariates, str) else covariates
+    data = read(study)
+    if data.n_obs == 0:
+        raise InputError("The study has no samples. Give a feature table with its intensities.")
+    data = with_sheets(data, samples)
+    real = data.obs.reset_index(drop=True)[real_samples(data)]
+    adjustments = covariate_table(real, covariates, [outcome, subject, time])
     question = Question(
         outcome=outcome,
         subject=subject,
         time=time,
         case=case,
         control=control,
-        covariates=tuple(name for name in dict.fromkeys(names) if name != "study"),
+        covariates=tuple(map(str, adjustments)),
         shared_subjects=shared_subjects,
         bins=bins,
         rank=rank,
@@ -114,14 +121,9 @@ def associate(
         remove_batches=remove_batches,
         seed=seed,
     )
-    data = read(study)
-    if data.n_obs == 0:
-        raise InputError("The study has no samples. Give a feature table with its intensities.")
-    data = data if samples is None else with_sample_metadata(data, samples)
-    require_sample_types(data)
-    roster = draw_up_roster(data, question)
+    roster = draw_up_roster(data, adjustments, question)
     check_rank_and_penalty(rank, penalty, min(data.n_vars, len(roster.time_points.labels)))
-    by_sample = sample_covariates(data.obs, question.covariates, roster)
+    by_sample = sample_covariates(adjustments, roster)
     by_subject = subject_covariates(by_sample, roster)
     measurements = Measurements.gather(data, roster, by_sample, question)
 

@@ -13,15 +13,17 @@ from scipy import sparse
 from featmatch.association.descent import unit_range
 from featmatch.association.roster import Question, Roster, visit_weights
 from featmatch.model.errors import InputError
+from featmatch.model.study import features_by_method
 from featmatch.model.wording import quoted
-from featmatch.outcomes import as_labels, as_numbers, indicators, sample_column, words_first
+from featmatch.outcomes import as_labels, indicators, names_groups, words_first
 from featmatch.preprocessing import infer_scale, log_values
+from featmatch.preprocessing.dilution import FEWEST_FEATURES, best_detected, log_dilution
 
 MAX_VALUES = 200_000_000
 _LEAST_DETECTED = 0.2
 _FEWEST_DETECTIONS = 3
-_DILUTION_FEATURES = (20, 2000)
 _OUTLIER_LIMIT = 4.0
+_SUBJECTS_PER_COLUMN = 4
 
 Singles = NDArray[np.float32]
 
@@ -83,7 +85,7 @@ class Measurements:
             )
         notes = [f"Values were taken as {', '.join(scales)}."]
         removed = {
-            "dilution": question.remove_dilution and study.n_vars >= _DILUTION_FEATURES[0],
+            "dilution": question.remove_dilution and study.n_vars >= FEWEST_FEATURES,
             "study": len(studies) > 1,
             "batch": batch.nunique() > 1,
             "time point": True,
@@ -116,8 +118,8 @@ def _by_method(
     if "method" not in features:
         yield logs, np.arange(len(logs))
         return
-    method = pd.factorize(features["method"])[0]
-    for own in method == np.unique(method)[:, None]:
+    for columns in features_by_method(features).values():
+        own = np.isin(np.arange(len(features)), columns)
         run = np.flatnonzero(np.isfinite(values[:, own]).any(axis=1))
         if len(run):
             yield np.where(own, logs[run], np.float32(np.nan)), run
@@ -143,8 +145,9 @@ def _standardise(
     values = part.logs[:, kept]
     if not kept.any():
         return values, kept
-    if remove_dilution and kept.sum() >= _DILUTION_FEATURES[0]:
-        values -= _dilution(values, training, detections[kept])[:, None]
+    if remove_dilution and kept.sum() >= FEWEST_FEATURES:
+        best = values[:, best_detected(detections[kept])]
+        values -= log_dilution(best, np.nanmean(best[training], axis=0))[:, None]
     # Most gaps are peaks below the detection limit.
     np.copyto(values, np.fmin.reduce(values[training]), where=np.isnan(values))
     values -= values[training].mean(axis=0)
@@ -157,15 +160,6 @@ def _standardise(
     spread = values[training].std(axis=0)
     values /= np.where(spread > 1e-3 * before, spread, np.inf)
     return np.clip(values, -_OUTLIER_LIMIT, _OUTLIER_LIMIT, out=values), kept
-
-
-def _dilution(logs: Singles, training: NDArray[np.bool_], detections: NDArray[np.intp]) -> Singles:
-    """Each sample's median log ratio to the mean training sample, over well-detected features."""
-    chosen = np.flatnonzero(detections >= np.median(detections))
-    chosen = chosen[:: len(chosen) // _DILUTION_FEATURES[1] + 1]
-    ratios = logs[:, chosen] - np.nanmean(logs[:, chosen][training], axis=0)
-    ratios[np.isnan(ratios).all(axis=1)] = 0
-    return np.nanmedian(ratios, axis=1)
 
 
 def principal_axes(matrices: Singles) -> Singles:
@@ -188,29 +182,20 @@ def along(matrices: Singles, axes: Singles) -> Singles:
     return rotated.reshape(*matrices.shape[:2], -1).swapaxes(1, 2)
 
 
-# Covariates and batches as columns of numbers.
-
-_SUBJECTS_PER_COLUMN = 4
-
-
-def sample_covariates(
-    obs: pd.DataFrame, names: tuple[str, ...], roster: Roster
-) -> NDArray[np.float64]:
-    """A row for each sample used. Numbers stay numbers; text becomes one indicator per value.
+def sample_covariates(covariates: pd.DataFrame, roster: Roster) -> NDArray[np.float64]:
+    """A row for each sample used. Numbers stay numbers; groups become one indicator each.
 
     A visit without a value takes it from the subject's other visits.
     """
-    obs = obs.reset_index(drop=True).loc[roster.samples.index]
-    columns = [np.empty((len(obs), 0))]
-    for name in names:
-        column = sample_column(obs, name, "--covariate")
-        numbers = None if name.casefold() == "batch" else as_numbers(column)
-        values = as_labels(column) if numbers is None else numbers
-        own = values.groupby(roster.samples["member"])
-        values = values.where(values.notna(), own.transform("first" if numbers is None else "mean"))
-        if numbers is not None:
+    columns = [np.empty((len(roster.samples), 0))]
+    for name, given in covariates.loc[roster.samples.index].items():
+        has_too_many = given.nunique() - 1 > len(roster.members) / _SUBJECTS_PER_COLUMN
+        is_number = given.dtype.kind == "f" and (has_too_many or not names_groups(given))
+        own = given.groupby(roster.samples["member"])
+        values = given.where(given.notna(), own.transform("mean" if is_number else "first"))
+        if is_number:
             columns.append(values.fillna(values.mean()).to_numpy()[:, None])
-        elif values.nunique() - 1 > len(roster.members) / _SUBJECTS_PER_COLUMN:
+        elif has_too_many:
             raise InputError(
                 f"--covariate {name!r} is text with {values.nunique()} values "
                 f"({quoted(words_first(values.dropna().unique()), 5)}), too many for "

@@ -1,4 +1,4 @@
-"""Logistic regression on matrices, with a coefficient matrix of low rank."""
+"""Logistic regression on matrices with coefficients of low rank, and the choice of that rank."""
 
 import warnings
 from collections.abc import Sequence
@@ -11,62 +11,9 @@ from scipy.special import expit
 from featmatch.association.descent import Floats, Likelihoods, Predictors, log_loss, unit_range
 from featmatch.model.errors import FeatmatchWarning, InputError
 
-# Check the arrays that a caller gives to the model.
-
-_LARGEST_VALUE = 1e15
-"""Sums of squares of larger values would overflow single precision."""
-
-
-def checked_matrices(X: ArrayLike) -> NDArray[np.floating]:
-    matrices = _numbers(X, "X")
-    if matrices.ndim != 3 or matrices.size == 0:
-        raise InputError(
-            f"X must hold one matrix per subject, with shape (n, m1, m2); got {matrices.shape}."
-        )
-    return matrices
-
-
-def checked_labels(y: ArrayLike, n: int) -> NDArray[np.float64]:
-    labels = _numbers(y, "y").astype(float)
-    if labels.shape != (n,):
-        raise InputError(f"y must have one value for each of the {n} matrices; got {labels.shape}.")
-    if not np.isin(labels, (0, 1)).all():
-        raise InputError("y must hold only 0 and 1. Compare it with the class to predict.")
-    if np.ptp(labels) == 0:
-        raise InputError(f"y has only one class ({labels[0]:g}); the model needs both 0 and 1.")
-    return labels
-
-
-def checked_covariates(covariates: ArrayLike | None, n: int) -> NDArray[np.float64]:
-    if covariates is None:
-        return np.empty((n, 0))
-    columns = _numbers(covariates, "covariates").astype(float)
-    if columns.ndim not in (1, 2) or len(columns) != n:
-        raise InputError(
-            f"covariates must have one row for each of the {n} matrices; got {columns.shape}."
-        )
-    return columns if columns.ndim == 2 else columns[:, None]
-
-
-def _numbers(values: ArrayLike, name: str) -> NDArray[np.floating]:
-    is_single = getattr(values, "dtype", None) == np.float32
-    try:
-        numbers: NDArray = np.asarray(values, dtype=np.float32 if is_single else np.float64)
-    except (TypeError, ValueError) as error:
-        raise InputError(
-            f"{name} must be a regular array of numbers ({error}). Turn categories into columns of "
-            f"0 and 1, as pandas.get_dummies does."
-        ) from None
-    if not max(numbers.max(initial=0), -numbers.min(initial=0)) < _LARGEST_VALUE:
-        place = np.argwhere(np.atleast_1d(~(np.abs(numbers) < _LARGEST_VALUE)))[0].tolist()
-        raise InputError(
-            f"{name}{place} is missing, infinite or beyond {_LARGEST_VALUE:g}. Fill it in, "
-            f"rescale it, or leave that subject out."
-        )
-    return numbers
-
-
-# Choose the rank and the penalty by cross-validation, for many sets of labels at once.
+_SMALL_PROBLEM_VALUES = 500_000
+_FEWEST_TO_CROSS_VALIDATE = 3
+_LARGEST_PENALTY = 1e30
 
 N_FOLDS = 5
 
@@ -74,89 +21,11 @@ _PRIOR_VARIANCES = np.logspace(-1.5, 4, 12)
 """Each penalty tried is a Gaussian prior under which the log odds have one of these variances."""
 _PAST_THE_BEST = 0.02
 """Weaker penalties are not tried once the held-out loss has risen this far above its lowest."""
+_LEAST_GAIN = 0.5
+"""A further component must raise the held-out log likelihood of all subjects by this much."""
 
-
-@dataclass(frozen=True)
-class Choice:
-    """For each set of labels, the best rank and penalty."""
-
-    rank: NDArray[np.intp]
-    penalty: NDArray[np.float64]
-
-
-def deal_folds(
-    labels: NDArray, strata: NDArray[np.intp], rng: np.random.Generator
-) -> NDArray[np.intp]:
-    """A random fold for each subject, with every class of every stratum spread evenly."""
-    order = np.lexsort((rng.random(len(labels)), strata, labels))
-    return np.argsort(order) % N_FOLDS
-
-
-def choose(
-    predictors: Predictors,
-    labels: Floats,
-    folds: NDArray[np.intp],
-    *,
-    rank: int | None = None,
-    penalty: float | None = None,
-) -> Choice:
-    """Minimise the held-out log loss over what is not given. Ranks rise for as long as it falls.
-
-    `labels` and `folds` have a row for each set of labels.
-    """
-    n, _, full_rank = predictors.matrices.shape
-    total_variance = float(predictors.row_variance.sum()) * full_rank or 1.0
-    penalties = (total_variance / n / _PRIOR_VARIANCES).tolist() if penalty is None else [penalty]
-    choice = Choice(np.zeros(len(labels), dtype=np.intp), np.zeros(len(labels)))
-    lowest = np.full(len(labels), np.inf)
-    rising = np.arange(len(labels))
-    for tried in range(1, full_rank + 1) if rank is None else [rank]:
-        losses = _held_out_losses(predictors, labels[rising], folds[rising], tried, penalties)
-        # A further component must raise the held-out log likelihood of all subjects by 0.5.
-        better = losses.min(axis=1) < lowest[rising] - 0.5 / n
-        rising, losses = rising[better], losses[better]
-        if len(rising) == 0:
-            break
-        lowest[rising] = losses.min(axis=1)
-        choice.rank[rising] = tried
-        choice.penalty[rising] = np.take(penalties, losses.argmin(axis=1))
-    return choice
-
-
-def _held_out_losses(
-    predictors: Predictors,
-    labels: Floats,
-    folds: NDArray[np.intp],
-    rank: int,
-    penalties: Sequence[float],
-) -> NDArray[np.float64]:
-    """Sets of labels x penalties; infinite where not tried. Each fit starts from the one before."""
-    n_sets, n = labels.shape
-    held_out = (folds[:, None, :] == np.arange(N_FOLDS)[:, None]).reshape(-1, n)
-    weights = (~held_out / (~held_out).sum(axis=1, keepdims=True)).astype(labels.dtype)
-    labels = np.repeat(labels, N_FOLDS, axis=0)
-    losses = np.full((n_sets, len(penalties)), np.inf)
-    falling = np.ones(n_sets, dtype=bool)
-    parameters = None
-    for column, penalty in enumerate(penalties):
-        rows = np.repeat(falling, N_FOLDS)
-        problems = Likelihoods(predictors, labels[rows], weights[rows], rank, penalty)
-        parameters, _ = problems.solve(parameters)
-        loss = log_loss(problems.log_odds(parameters), problems.labels) * held_out[rows]
-        losses[falling, column] = loss.reshape(-1, N_FOLDS * n).sum(axis=1) / n
-        still = losses[falling, column] < losses[falling].min(axis=1) + _PAST_THE_BEST
-        parameters = parameters[np.repeat(still, N_FOLDS)]
-        falling[falling] = still
-        if not falling.any():
-            break
-    return losses
-
-
-# Logistic regression on matrices, with a coefficient matrix of low rank.
-
-_SMALL_PROBLEM_VALUES = 500_000
-_FEWEST_TO_CROSS_VALIDATE = 3
-_LARGEST_PENALTY = 1e30
+_LARGEST_VALUE = 1e15
+"""Sums of squares of larger values would overflow single precision."""
 
 
 @dataclass(frozen=True, repr=False)
@@ -191,8 +60,8 @@ class MatrixLogisticFit:
         self, X: ArrayLike, *, covariates: ArrayLike | None = None
     ) -> NDArray[np.float64]:
         """P(y = 1) for each of the (n, m1, m2) matrices, as an (n,) array."""
-        matrices = checked_matrices(X)
-        known = checked_covariates(covariates, len(matrices))
+        matrices = _checked_matrices(X)
+        known = _checked_covariates(covariates, len(matrices))
         if matrices.shape[1:] != self.coef.shape or known.shape[1] != len(self.covariate_coef):
             raise InputError(
                 f"The model takes matrices of shape {self.coef.shape} and "
@@ -249,9 +118,9 @@ def fit_matrix_logistic(
     >>> fit.rank, fit.coef.shape
     (1, (8, 5))
     """
-    matrices = checked_matrices(X)
+    matrices = _checked_matrices(X)
     n, m1, m2 = matrices.shape
-    labels, known = checked_labels(y, n), checked_covariates(covariates, n)
+    labels, known = _checked_labels(y, n), _checked_covariates(covariates, n)
     check_rank_and_penalty(rank, penalty, min(m1, m2))
     tall = matrices if m1 >= m2 else matrices.swapaxes(1, 2)
     if rank is None or penalty is None:
@@ -331,3 +200,127 @@ def _split_offsets(offsets: NDArray, covariates: NDArray) -> tuple[float, NDArra
 
 def _warn(message: str) -> None:
     warnings.warn(message, FeatmatchWarning, stacklevel=3)
+
+
+@dataclass(frozen=True)
+class Choice:
+    """For each set of labels, the best rank and penalty."""
+
+    rank: NDArray[np.intp]
+    penalty: NDArray[np.float64]
+
+
+def deal_folds(
+    labels: NDArray, strata: NDArray[np.intp], rng: np.random.Generator
+) -> NDArray[np.intp]:
+    """A random fold for each subject, with every class of every stratum spread evenly."""
+    order = np.lexsort((rng.random(len(labels)), strata, labels))
+    return np.argsort(order) % N_FOLDS
+
+
+def choose(
+    predictors: Predictors,
+    labels: Floats,
+    folds: NDArray[np.intp],
+    *,
+    rank: int | None = None,
+    penalty: float | None = None,
+) -> Choice:
+    """Minimise the held-out log loss over what is not given. Ranks rise for as long as it falls.
+
+    `labels` and `folds` have a row for each set of labels.
+    """
+    n, _, full_rank = predictors.matrices.shape
+    total_variance = float(predictors.row_variance.sum()) * full_rank or 1.0
+    penalties = (total_variance / n / _PRIOR_VARIANCES).tolist() if penalty is None else [penalty]
+    choice = Choice(np.zeros(len(labels), dtype=np.intp), np.zeros(len(labels)))
+    lowest = np.full(len(labels), np.inf)
+    rising = np.arange(len(labels))
+    for tried in range(1, full_rank + 1) if rank is None else [rank]:
+        losses = _held_out_losses(predictors, labels[rising], folds[rising], tried, penalties)
+        better = losses.min(axis=1) < lowest[rising] - _LEAST_GAIN / n
+        rising, losses = rising[better], losses[better]
+        if len(rising) == 0:
+            break
+        lowest[rising] = losses.min(axis=1)
+        choice.rank[rising] = tried
+        choice.penalty[rising] = np.take(penalties, losses.argmin(axis=1))
+    return choice
+
+
+def _held_out_losses(
+    predictors: Predictors,
+    labels: Floats,
+    folds: NDArray[np.intp],
+    rank: int,
+    penalties: Sequence[float],
+) -> NDArray[np.float64]:
+    """Sets of labels x penalties; infinite where not tried. Each fit starts from the one before."""
+    n_sets, n = labels.shape
+    held_out = (folds[:, None, :] == np.arange(N_FOLDS)[:, None]).reshape(-1, n)
+    weights = (~held_out / (~held_out).sum(axis=1, keepdims=True)).astype(labels.dtype)
+    labels = np.repeat(labels, N_FOLDS, axis=0)
+    losses = np.full((n_sets, len(penalties)), np.inf)
+    falling = np.ones(n_sets, dtype=bool)
+    parameters = None
+    for column, penalty in enumerate(penalties):
+        rows = np.repeat(falling, N_FOLDS)
+        problems = Likelihoods(predictors, labels[rows], weights[rows], rank, penalty)
+        parameters, _ = problems.solve(parameters)
+        loss = log_loss(problems.log_odds(parameters), problems.labels) * held_out[rows]
+        losses[falling, column] = loss.reshape(-1, N_FOLDS * n).sum(axis=1) / n
+        still = losses[falling, column] < losses[falling].min(axis=1) + _PAST_THE_BEST
+        parameters = parameters[np.repeat(still, N_FOLDS)]
+        falling[falling] = still
+        if not falling.any():
+            break
+    return losses
+
+
+def _checked_matrices(X: ArrayLike) -> NDArray[np.floating]:
+    matrices = _numbers(X, "X")
+    if matrices.ndim != 3 or matrices.size == 0:
+        raise InputError(
+            f"X must hold one matrix per subject, with shape (n, m1, m2); got {matrices.shape}."
+        )
+    return matrices
+
+
+def _checked_labels(y: ArrayLike, n: int) -> NDArray[np.float64]:
+    labels = _numbers(y, "y").astype(float)
+    if labels.shape != (n,):
+        raise InputError(f"y must have one value for each of the {n} matrices; got {labels.shape}.")
+    if not np.isin(labels, (0, 1)).all():
+        raise InputError("y must hold only 0 and 1. Compare it with the class to predict.")
+    if np.ptp(labels) == 0:
+        raise InputError(f"y has only one class ({labels[0]:g}); the model needs both 0 and 1.")
+    return labels
+
+
+def _checked_covariates(covariates: ArrayLike | None, n: int) -> NDArray[np.float64]:
+    if covariates is None:
+        return np.empty((n, 0))
+    columns = _numbers(covariates, "covariates").astype(float)
+    if columns.ndim not in (1, 2) or len(columns) != n:
+        raise InputError(
+            f"covariates must have one row for each of the {n} matrices; got {columns.shape}."
+        )
+    return columns if columns.ndim == 2 else columns[:, None]
+
+
+def _numbers(values: ArrayLike, name: str) -> NDArray[np.floating]:
+    is_single = getattr(values, "dtype", None) == np.float32
+    try:
+        numbers: NDArray = np.asarray(values, dtype=np.float32 if is_single else np.float64)
+    except (TypeError, ValueError) as error:
+        raise InputError(
+            f"{name} must be a regular array of numbers ({error}). Turn categories into columns of "
+            f"0 and 1, as pandas.get_dummies does."
+        ) from None
+    if not max(numbers.max(initial=0), -numbers.min(initial=0)) < _LARGEST_VALUE:
+        place = np.argwhere(np.atleast_1d(~(np.abs(numbers) < _LARGEST_VALUE)))[0].tolist()
+        raise InputError(
+            f"{name}{place} is missing, infinite or beyond {_LARGEST_VALUE:g}. Fill it in, "
+            f"rescale it, or leave that subject out."
+        )
+    return numbers

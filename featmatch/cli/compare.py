@@ -8,6 +8,7 @@ import typer
 from featmatch.cli.reading_options import read_one_study, with_reading_options
 from featmatch.cli.terminal import lean_imports, say
 from featmatch.export.output_folder import OutputFolder
+from featmatch.model.errors import InputError
 from featmatch.model.settings import Scale, Zeros
 from featmatch.views.progress_display import shown_progress
 
@@ -19,10 +20,15 @@ def compare(
         Path,
         typer.Argument(metavar="STUDY", help="A result folder, or a merged or single study."),
     ],
-    outcome: Annotated[
-        str, typer.Option(metavar="COL", help="The column of sample metadata: groups, or numbers.")
-    ],
     output: Annotated[Path, typer.Option("--output", "-o", metavar="DIR", help="Where to write.")],
+    outcome: Annotated[
+        str | None,
+        typer.Option(
+            metavar="COL",
+            help="The column of sample metadata: groups, or numbers. Default: combine the effects "
+            "that the studies brought.",
+        ),
+    ] = None,
     case: Annotated[
         list[str] | None,
         typer.Option(metavar="CLASS,...", help="The classes that are cases. Default: the rest."),
@@ -54,6 +60,20 @@ def compare(
     ] = None,
     scale: Annotated[Scale, typer.Option(help="What the values are.")] = "auto",
     zeros: Annotated[Zeros, typer.Option(help="What a zero means.")] = "auto",
+    direction: Annotated[
+        list[str] | None,
+        typer.Option(
+            metavar="STUDY=same|reversed",
+            help="Which way round a study's own effects are, if its table does not show it.",
+        ),
+    ] = None,
+    selected: Annotated[
+        list[str] | None,
+        typer.Option(
+            metavar="STUDY",
+            help="A study that lists only significant features; or none. Default: by its p-values.",
+        ),
+    ] = None,
     force: Annotated[
         bool, typer.Option("--force", help="Replace this command's files in a folder in use.")
     ] = False,
@@ -61,17 +81,17 @@ def compare(
     """Test an outcome in each study, and see what replicates.
 
     Corrects each study's values, counts non-detects as low, fits each feature with covariates and
-    repeated visits, and combines the studies by random effects.
+    repeated visits, and combines the studies. Summaries and papers' lists join with their effects.
     """
     with lean_imports():
         from featmatch import comparison
-        from featmatch.comparison.inputs import is_result_folder
         from featmatch.comparison.result import FILES
+        from featmatch.result import is_result
 
     folder = OutputFolder(output, force=force, inputs=[study, *(samples or ())], replaces=FILES)
     with shown_progress() as progress:
         result = comparison.compare(
-            study if is_result_folder(study) else read_one_study(study, context.params),
+            study if is_result(study) else read_one_study(study, context.params),
             outcome=outcome,
             case=case or None,
             control=control or None,
@@ -82,9 +102,18 @@ def compare(
             correct=correct or None,
             scale=scale,
             zeros=zeros,
+            direction=_directions(direction or []),
+            selected=selected or None,
             progress=progress,
         )
     with folder.staging() as staged:
-        result.write_into(staged)
+        written = result.write_into(staged)
     say(result.summary())
-    say(f"\nWrote {', '.join(FILES)} in {output}.")
+    say(f"\nWrote {', '.join(written)} in {output}.")
+
+
+def _directions(given: list[str]) -> dict[str, str]:
+    for text in given:
+        if "=" not in text:
+            raise InputError(f"--direction takes STUDY=same or STUDY=reversed; got {text!r}.")
+    return {study: word for study, _, word in (text.rpartition("=") for text in given)}

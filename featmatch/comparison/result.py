@@ -12,8 +12,16 @@ from featmatch.comparison.text import count_findings, describe_samples, findings
 from featmatch.export.output_folder import OutputFolder
 from featmatch.export.tables import write_csv
 from featmatch.merging.harmonising import describe_corrections
+from featmatch.model.cell_text import escape
 
-FILES = ("effects.csv", "compare.html")
+_ION_MODES = ("positive", "negative")
+FILES = (
+    "effects.csv",
+    "compare.html",
+    "mummichog.tsv",
+    *(f"mummichog_{m}.tsv" for m in _ION_MODES),
+)
+"""All that a comparison may write."""
 
 
 @dataclass(frozen=True, repr=False)
@@ -39,31 +47,39 @@ class Comparison:
     def summary(self) -> str:
         """The question, the samples, the findings and what was done, in words."""
         question = self.methods.question
+        left_out = "; ".join(f"{n:,} {reason}" for reason, n in self.methods.left_out.items())
         lines = [
             question.title,
             *(f"  {study.name}: {describe_samples(study)}" for study in self.methods.studies),
             "",
             findings(count_findings(self.effects, question.fdr), question.fdr),
+            *self.methods.cautions,
             "",
+            *([f"Injections left out: {left_out}."] if left_out else []),
+            *self.methods.exclusions,
             *self.methods.notes,
             *describe_corrections(self.methods.corrections, steps=("drift", "dilution")),
         ]
-        return "\n".join(lines)
+        return "\n".join(lines).strip()
 
     def methods_text(self) -> str:
         """A paragraph for the methods section of a paper."""
         return methods_paragraph(self.methods)
 
     def write(self, folder: str | os.PathLike[str], *, force: bool = False) -> None:
-        """Write effects.csv and compare.html. A folder that holds files needs `force`."""
+        """Write effects.csv, compare.html and mummichog.tsv. A folder in use needs `force`."""
         with OutputFolder(folder, force=force, replaces=FILES).staging() as staged:
             self.write_into(staged)
 
-    def write_into(self, folder: Path) -> None:
-        """Write the files straight into an existing folder."""
+    def write_into(self, folder: Path) -> list[str]:
+        """Write the files straight into an existing folder, and give their names."""
         write_csv(self.effects, folder / "effects.csv")
         page = comparison_page(self.effects, self.methods)
         (folder / "compare.html").write_text(page, encoding="utf-8")
+        peak_lists = _peak_lists(self.effects)
+        for name, table in peak_lists.items():
+            table.to_csv(folder / name, sep="\t", index=False, lineterminator="\n", na_rep="NA")
+        return [*FILES[:2], *peak_lists]
 
     def __repr__(self) -> str:
         counts = count_findings(self.effects, self.methods.question.fdr)
@@ -71,3 +87,29 @@ class Comparison:
             f"Comparison({self.methods.question.title}; {counts.tested:,} features tested, "
             f"{counts.hits:,} hits, {counts.replicated:,} replicate)"
         )
+
+
+def _peak_lists(effects: pd.DataFrame) -> dict[str, pd.DataFrame]:
+    """All tested features for pathway analysis, by file name. The rest are the hits' background.
+
+    mummichog reads the first five columns by position and needs numbers in four. MetaboAnalyst
+    finds its columns by these headers. mummichog takes one ion mode at a time, so where there are
+    two, each gets a file as well.
+    """
+    rows = effects.dropna(subset=["p_value", "mz"])
+    if rows["rt"].notna().any():
+        rows = rows.dropna(subset="rt")
+    table = pd.DataFrame(
+        {
+            "m.z": rows["mz"],
+            "r.t": (60 * rows["rt"].fillna(0)).round(3),
+            "p.value": rows["p_value"],
+            "t.score": rows["z"],
+            "id": [escape("_".join(text.split())) for text in rows["id"]],
+            "mode": rows["polarity"],
+        }
+    )
+    lists = {"mummichog.tsv": table} if len(table) else {}
+    if table["mode"].nunique() > 1:
+        lists |= {f"mummichog_{mode}.tsv": table[table["mode"] == mode] for mode in _ION_MODES}
+    return lists

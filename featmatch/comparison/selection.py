@@ -1,7 +1,7 @@
-"""Which samples enter the comparison, with their outcomes, subjects and covariates."""
+"""Which samples enter the comparison, and which of them are not independent of each other."""
 
 import re
-from collections.abc import Collection, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -10,64 +10,245 @@ from anndata import AnnData
 from scipy.special import stdtr
 
 from featmatch.comparison.inputs import Study
-from featmatch.comparison.records import Question
 from featmatch.model.columns import as_flag
+from featmatch.model.consensus import merged_from
 from featmatch.model.errors import InputError
 from featmatch.model.wording import joined, quoted
 from featmatch.outcomes import (
+    MOST_CLASSES,
+    SET_HEADER,
     SUBJECT_HEADER,
     Classes,
     Contrast,
     as_labels,
     as_numbers,
     choose_contrast,
+    covariate_table,
+    has_values,
+    header_pattern,
     known_outcomes,
     sample_column,
     subject_ids,
     words_first,
 )
 
-# Find the samples that come from one person, within a study and across studies.
+NO_SUBJECT = "none"
+
+_SPECIMEN_HEADER = header_pattern(r"(bio)?specimen(_original)?")
+_OTHER_MEANING = header_pattern(r"study|sample|sample_type|(batch|plate)(_.+)?")
+_ID_WORD = re.compile(r"(?<![a-z])id$|(?-i:[a-z]I[Dd])$", re.IGNORECASE)
 
 _FEWEST_GROUPS = 8
+"""From so many groups on, their layout beside the outcome is no accident."""
+_FEWEST_ALIKE_GROUPS = 4
 _NESTED_SHARE = 0.9
+_ALIKE_SHARE = 0.3
+"""Groups that explain this share of the features' variance hold repeats of one thing."""
 _FEWEST_TO_TELL = 5
 _MOST_FEATURES = 500
 _ALIKE_P_VALUE = 0.01
-_ID_WORD = re.compile(r"(?<![a-z])id$|(?-i:[a-z]I[Dd])$", re.IGNORECASE)
 
 
-def repeated_subjects(samples: pd.DataFrame, outcome: pd.Series, known: Collection[str]) -> str:
-    """The header of a column that shows several samples from one subject, or "" if none does.
+@dataclass(frozen=True)
+class Selection:
+    """The tables are indexed by the samples' rows in the input."""
 
-    It is known by its header; or, whatever it is called, by many ids within each of which the
-    outcome stays the same; or by being called an id and having more groups than samples in each,
-    which plates and sites seldom have. `known` are the columns that have another meaning.
+    outcome: str
+    contrast: Contrast | None
+    samples: pd.DataFrame
+    """`study`; `outcome` (a number; 1 for a case); ids for the `specimen`, the `subject` and the
+    `cluster` of subjects, each within the next; the header that the clusters are `grouped_by`; and
+    `is_repeat`: whether an earlier study has the same specimen or person."""
+    covariates: pd.DataFrame
+    """Numbers or text. A study that lacks a covariate altogether has it missing throughout."""
+    left_out: dict[str, int]
+    warnings: list[str]
+
+
+def select_samples(
+    data: AnnData,
+    studies: Sequence[Study],
+    outcome: str,
+    case: Classes,
+    control: Classes,
+    subject: str | None,
+    covariates: str | Sequence[str],
+) -> Selection:
+    """The real samples that have values, an outcome, and the covariates that their study has."""
+    obs = data.obs.reset_index(drop=True)
+    study = pd.concat([pd.Series(s.name, index=s.rows, dtype=object) for s in studies])
+    left_out = {}
+
+    def keep(wanted: pd.Series, reason: str) -> None:
+        nonlocal obs
+        if count := int((~wanted.loc[obs.index]).sum()):
+            left_out[reason] = count
+        obs = obs[wanted.loc[obs.index]]
+
+    obs = obs.loc[study.index]
+    keep(obs["sample_type"] == "sample", "QCs, blanks and standards")
+    real, column = obs, sample_column(obs, outcome, "--outcome")
+    outcome = str(column.name)
+    values, contrast = _outcomes(column, case, control)
+    keep(known_outcomes(column, case, control).notna(), f"without a value of {outcome}")
+    keep(values.notna(), "in neither group")
+    keep(has_values(data, obs.index), "without any values")
+
+    is_independent = subject is not None and subject.casefold() == NO_SUBJECT
+    ids = pd.Series(np.nan, index=obs.index, dtype=object)
+    if subject is not None and not is_independent:
+        # Merging has given the name `specimen` to a column of its own.
+        renamed = f"{subject}_original"
+        ids = subject_ids(real, renamed if renamed in real else subject)[obs.index]
+        # Among repeated visits, a sample without an id could be anyone's.
+        is_revisit = ids.notna() & ids.groupby(study).transform(pd.Series.duplicated).astype(bool)
+        has_visits = is_revisit.groupby(study).transform("any")
+        keep(ids.notna() | ~has_visits, f"without a value of {ids.name}")
+    subject = None if ids.name is None else str(ids.name)
+    table = covariate_table(obs, covariates, [outcome, subject])
+    warnings = []
+    for name, known in table.notna().items():
+        is_recorded = known.groupby(study).transform("any")
+        keep(known | ~is_recorded, f"without a value of {name}")
+        if lacking := study[known.index][~is_recorded].unique().tolist():
+            warnings.append(
+                f"{name!r} is unknown in {joined(lacking)}, and not adjusted for there."
+            )
+
+    samples = pd.DataFrame({"study": study, "outcome": values, "subject": ids}).loc[obs.index]
+    is_repeat = _seen_in_earlier_study(studies, samples)
+    if merged_from(data):
+        is_repeat |= _specimen_in_earlier_study(obs, samples["study"])
+    hints = (
+        obs[[]]
+        if is_independent
+        else obs.drop(columns=[outcome, *filter(SET_HEADER.fullmatch, table)])
+    )
+    parts = [
+        _with_repeats(one, samples.loc[rows], hints.loc[rows], subject)
+        for one in studies
+        if len(rows := samples.index[samples["study"] == one.name])
+    ]
+    if not parts:
+        raise InputError(f"No sample has values, {outcome!r} and every --covariate.")
+    samples = pd.concat(parts).assign(is_repeat=is_repeat)
+    return Selection(outcome, contrast, samples, table.loc[obs.index], left_out, warnings)
+
+
+def _outcomes(
+    column: pd.Series, case: Classes, control: Classes
+) -> tuple[pd.Series, Contrast | None]:
+    """A numeric outcome as it is; otherwise 1 for cases, 0 for controls and NaN for the rest."""
+    labels = known_outcomes(column, case, control)
+    classes = sorted(labels.dropna().unique())
+    if case is None and control is None and len(classes) > 2:
+        if (numbers := as_numbers(labels)) is not None:
+            return numbers, None
+        if len(classes) > MOST_CLASSES:
+            raise InputError(
+                f"The outcome {column.name!r} is text with {len(classes)} values "
+                f"({quoted(words_first(classes), 5)}). If it is a number, empty the cells that are "
+                "not; otherwise choose two groups with --case and --control."
+            )
+    contrast = choose_contrast(str(column.name), classes, case, control)
+    codes = dict.fromkeys(contrast.cases, 1.0) | dict.fromkeys(contrast.controls, 0.0)
+    return labels.map(codes).astype(float), contrast
+
+
+def _with_repeats(
+    study: Study, samples: pd.DataFrame, metadata: pd.DataFrame, subject_header: str | None
+) -> pd.DataFrame:
+    """One study's samples, with the ids of their specimens, subjects and clusters.
+
+    Replicate injections and matched sets are known by their columns' headers. Any other column
+    that shows repeats is refused, since samples wrongly taken as independent give false findings.
     """
-    for header, column in samples.items():
-        name, ids = str(header), as_labels(column).dropna()
-        if name in known or not ids.duplicated().any():
-            continue
-        if SUBJECT_HEADER.fullmatch(name) and ids.nunique() > 2:
-            return name
-        n_ids, is_called_id = ids.nunique(), _ID_WORD.search(name)
-        if min(n_ids, len(ids) - n_ids) < _FEWEST_GROUPS:
-            continue
-        if is_called_id and n_ids > len(ids) / n_ids:
-            return name
-        if (is_called_id or as_numbers(ids) is None) and _is_nested(outcome[ids.index], ids):
-            return name
-    return ""
+    repeating = {
+        str(header): ids
+        for header, column in metadata.items()
+        if not _OTHER_MEANING.fullmatch(str(header))
+        and 2 < (ids := as_labels(column)).nunique() < ids.count()
+    }
+    specimen, grouped_by = pd.Series(samples.index, index=samples.index), None
+    for header in list(filter(_SPECIMEN_HEADER.fullmatch, repeating)):
+        # A column that names the material, such as plasma or serum, cuts across the outcome.
+        if samples["outcome"].groupby(repeating[header]).nunique().max() == 1:
+            specimen = _joined_by(specimen, repeating.pop(header))
+    subject = cluster = _joined_by(specimen, samples["subject"])
+    if subject.nunique() < specimen.nunique():
+        grouped_by = subject_header
+    for header in list(filter(SET_HEADER.fullmatch, repeating)):
+        sets = _joined_by(subject, repeating[header])
+        # One random intercept is fitted. Beside repeated visits, it is the subject's.
+        if grouped_by is None and 2 < sets.nunique() < subject.nunique():
+            cluster, grouped_by = sets, header
+
+    if grouped_by is None and samples["subject"].isna().all():
+        firsts = samples[~specimen.duplicated()]
+        for header, ids in repeating.items():
+            if _shows_repeats(header, ids[firsts.index].dropna(), firsts, study):
+                raise InputError(
+                    f"In {study.name}, {ids.count():,} samples share {ids.nunique():,} values of "
+                    f"{header!r}. They look like repeated or matched samples, which give false "
+                    f"findings if taken as independent. Add --subject {header!r}, or --subject "
+                    f"{NO_SUBJECT} if every sample is from a different subject."
+                )
+    return samples.assign(
+        specimen=specimen, subject=subject, cluster=cluster, grouped_by=grouped_by
+    )
 
 
-def _is_nested(outcome: pd.Series, ids: pd.Series) -> bool:
-    """Whether the ids explain nearly all of the outcome's variance."""
-    repeats = len(ids) - ids.nunique()
-    within = ((outcome - outcome.groupby(ids).transform("mean")) ** 2).sum() / repeats
-    return bool(within < (1 - _NESTED_SHARE) * outcome.var())
+def _joined_by(group: pd.Series, ids: pd.Series) -> pd.Series:
+    """Larger groups: those whose members share an id become one, under the first one's number."""
+    of_group = ids.groupby(group).transform("first")
+    return group.groupby(of_group).transform("first").fillna(group).astype(int)
 
 
-def seen_in_earlier_study(studies: Sequence[Study], samples: pd.DataFrame) -> pd.Series:
+def _shows_repeats(header: str, ids: pd.Series, samples: pd.DataFrame, study: Study) -> bool:
+    """Whether samples with one id are of one subject, or of one matched set."""
+    n_ids, outcome = ids.nunique(), samples["outcome"][ids.index]
+    fewest = min(n_ids, len(ids) - n_ids)
+    if fewest and SUBJECT_HEADER.fullmatch(header):
+        return True
+    if fewest < _FEWEST_ALIKE_GROUPS:
+        return False
+    is_nested = _share_explained(outcome.to_frame(), ids) > _NESTED_SHARE
+    is_called_id = bool(_ID_WORD.search(header))
+    if fewest >= _FEWEST_GROUPS:
+        has_small_groups = n_ids > len(ids) / n_ids  # Plates and sites seldom have.
+        counts = pd.crosstab(ids, outcome) if outcome.nunique() == 2 else pd.DataFrame()
+        has_one_case_each = ((counts == 1).mean() > _NESTED_SHARE).any() and (
+            (counts > 0).all(axis=1).mean() > _NESTED_SHARE
+        )
+        if (
+            (is_called_id and has_small_groups)
+            or (is_nested and (is_called_id or as_numbers(ids) is None))
+            or has_one_case_each
+        ):
+            return True
+    if not is_nested:
+        return False
+    profiles = _profiles(study, samples.loc[ids.index], study.columns)
+    return _share_explained(profiles, ids) > _ALIKE_SHARE
+
+
+def _share_explained(values: pd.DataFrame, ids: pd.Series) -> float:
+    """The share of the columns' variance that lies between the ids, beyond chance."""
+    within = ((values - values.groupby(ids).transform("mean")) ** 2).to_numpy().sum()
+    total = values.var().sum()
+    return 1 - within / (len(ids) - ids.nunique()) / total if total else 0.0
+
+
+def _specimen_in_earlier_study(obs: pd.DataFrame, study: pd.Series) -> pd.Series:
+    """Mark a later study's copies of a specimen. A copy counts where the first is not used."""
+    is_copy = as_flag(obs.reindex(columns=["repeated_specimen"])["repeated_specimen"])
+    if "specimen" not in obs:
+        return is_copy
+    first = study[is_copy.sort_values(kind="stable").index].groupby(as_labels(obs["specimen"]))
+    return is_copy & (first.transform("first")[obs.index] != study)
+
+
+def _seen_in_earlier_study(studies: Sequence[Study], samples: pd.DataFrame) -> pd.Series:
     """Mark the samples of people whom an earlier study also has.
 
     `samples` has `study`, `subject` and `outcome`, and is indexed by row. Two studies may both
@@ -89,8 +270,10 @@ def _are_strangers(pair: tuple[Study, Study], people: pd.DataFrame, ids: np.ndar
     columns = np.intersect1d(pair[0].columns, pair[1].columns)
     if min(len(ids), len(columns)) < _FEWEST_TO_TELL:
         return False
-    columns = columns[:: len(columns) // _MOST_FEATURES + 1]
-    one, other = (_profiles(study, people, columns).loc[ids].to_numpy() for study in pair)
+    one, other = (
+        _profiles(study, people, columns).groupby(people["subject"]).mean().loc[ids].to_numpy()
+        for study in pair
+    )
     # Each namesake pair against the mean likeness of that subject to all the others.
     others = (other.sum(axis=0) - other) / (len(ids) - 1)
     excess = (one * (other - others)).mean(axis=1)
@@ -99,8 +282,9 @@ def _are_strangers(pair: tuple[Study, Study], people: pd.DataFrame, ids: np.ndar
 
 
 def _profiles(study: Study, people: pd.DataFrame, columns: np.ndarray) -> pd.DataFrame:
-    """Each subject's mean z-scores, without dilution and the outcome's effect."""
+    """Each sample's z-scores in some of these features, without dilution and the outcome."""
     own = people[people["study"] == study.name]
+    columns = columns[:: len(columns) // _MOST_FEATURES + 1]
     logs = pd.DataFrame(np.nan, index=study.rows, columns=columns)
     for part in study.parts:
         features = np.flatnonzero(np.isin(part.columns, columns))
@@ -109,159 +293,4 @@ def _profiles(study: Study, people: pd.DataFrame, columns: np.ndarray) -> pd.Dat
     scores = ((logs - logs.mean()) / logs.std().where(logs.std() > 0)).fillna(0)
     scores = scores.sub(scores.mean(axis=1), axis=0)
     outcome = own[["outcome"]].to_numpy() - own["outcome"].mean()
-    scores -= outcome @ np.linalg.lstsq(outcome, scores)[0]
-    return scores.groupby(own["subject"]).mean()
-
-
-# Which samples enter the comparison, with their outcomes, subjects and covariates.
-
-NO_SUBJECT = "none"
-_MOST_CLASSES = 12
-_NEVER_SUBJECTS = ("study", "sample", "sample_type", "specimen", "batch")
-
-
-@dataclass(frozen=True)
-class Selection:
-    """The tables are indexed by the samples' rows in the input."""
-
-    question: Question
-    samples: pd.DataFrame
-    """`study`, `outcome` (a number; 1 for a case), `subject`, and `is_repeat`: whether an earlier
-    study has the same specimen or person."""
-    covariates: pd.DataFrame
-    """Numbers or text. A study that lacks a covariate altogether has it missing throughout."""
-    notes: list[str]
-    warnings: list[str]
-
-
-def select_samples(
-    data: AnnData,
-    studies: Sequence[Study],
-    *,
-    outcome: str,
-    case: Classes,
-    control: Classes,
-    subject: str | None,
-    covariates: Sequence[str],
-    fdr: float,
-) -> Selection:
-    obs = data.obs.reset_index(drop=True)
-    study = pd.concat([pd.Series(s.name, index=s.rows, dtype=object) for s in studies])
-    left_out = {}
-
-    def keep(wanted: pd.Series, reason: str) -> None:
-        nonlocal obs
-        left_out[reason] = int((~wanted.loc[obs.index]).sum())
-        obs = obs[wanted.loc[obs.index]]
-
-    obs = obs.loc[study.index]
-    keep(obs["sample_type"] == "sample", "QCs, blanks and standards")
-    real, column = obs, sample_column(obs, outcome, "--outcome")
-    values, contrast = _outcomes(column, case, control)
-    keep(known_outcomes(column, case, control).notna(), f"without a value of {column.name}")
-    keep(values.notna(), "in neither group")
-    has_values = [np.any(np.abs(data.X[row]) > 0) for row in obs.index]
-    keep(pd.Series(has_values, index=obs.index, dtype=bool), "without any values")
-
-    is_independent = subject is not None and subject.casefold() == NO_SUBJECT
-    ids = pd.Series(np.nan, index=obs.index, dtype=object)
-    if subject is not None and not is_independent:
-        ids = subject_ids(real, subject)[obs.index]
-        # Among repeated visits, a sample without an id could be anyone's.
-        is_revisit = ids.notna() & ids.groupby(study).transform(pd.Series.duplicated).astype(bool)
-        has_visits = is_revisit.groupby(study).transform("any")
-        keep(ids.notna() | ~has_visits, f"without a value of {ids.name}")
-    subject = None if ids.name is None else str(ids.name)
-    table = _covariates(obs, covariates, [str(column.name), subject])
-    warnings = []
-    for name, known in table.notna().items():
-        is_recorded = known.groupby(study).transform("any")
-        keep(known | ~is_recorded, f"without a value of {name}")
-        if lacking := study[known.index][~is_recorded].unique().tolist():
-            warnings.append(
-                f"{name!r} is unknown in {joined(lacking)}, and not adjusted for there."
-            )
-
-    samples = pd.DataFrame({"study": study, "outcome": values, "subject": ids}).loc[obs.index]
-    if not is_independent:
-        _refuse_undeclared_visits(obs, samples, [*_NEVER_SUBJECTS, str(column.name)])
-    samples["is_repeat"] = _repeated_specimens(obs) | seen_in_earlier_study(studies, samples)
-    counts = "; ".join(f"{count:,} {reason}" for reason, count in left_out.items() if count)
-    notes = [f"Injections left out: {counts}."] if counts else []
-    if samples["is_repeat"].any():
-        notes.append(
-            f"{samples['is_repeat'].sum():,} samples repeat a specimen or subject of an earlier "
-            "study, and were used only for features that no earlier study tested."
-        )
-    question = Question(str(column.name), contrast, subject, tuple(map(str, table)), fdr)
-    return Selection(question, samples, table.loc[obs.index], notes, warnings)
-
-
-def _outcomes(
-    column: pd.Series, case: Classes, control: Classes
-) -> tuple[pd.Series, Contrast | None]:
-    """A numeric outcome as it is; otherwise 1 for cases, 0 for controls and NaN for the rest."""
-    labels = known_outcomes(column, case, control)
-    classes = sorted(labels.dropna().unique())
-    if case is None and control is None and len(classes) > 2:
-        if (numbers := as_numbers(labels)) is not None:
-            return numbers, None
-        if len(classes) > _MOST_CLASSES:
-            raise InputError(
-                f"The outcome {column.name!r} is text with {len(classes)} values "
-                f"({quoted(words_first(classes), 5)}). If it is a number, empty the cells that are "
-                "not; otherwise choose two groups with --case and --control."
-            )
-    contrast = choose_contrast(str(column.name), classes, case, control)
-    codes = dict.fromkeys(contrast.cases, 1.0) | dict.fromkeys(contrast.controls, 0.0)
-    return labels.map(codes).astype(float), contrast
-
-
-def _covariates(obs: pd.DataFrame, names: Sequence[str], taken: list[str | None]) -> pd.DataFrame:
-    columns = {}
-    for name in (part for text in names for part in _headers_in(text, obs)):
-        if name.casefold() == "study":  # Each study has a model of its own.
-            continue
-        column = sample_column(obs, name, "--covariate")
-        if column.name in taken:
-            raise InputError("--outcome, --subject and each --covariate must be different columns.")
-        labels = known_outcomes(column, None, None)
-        numbers = None if column.name == "batch" else as_numbers(labels)
-        parsed = pd.to_numeric(labels.dropna().drop_duplicates(), errors="coerce")
-        if numbers is None and column.name != "batch" and parsed.count() > _MOST_CLASSES:
-            raise InputError(
-                f"--covariate {name!r} is mostly numbers, but also has "
-                f"{quoted(labels[parsed.index[~np.isfinite(parsed)]], 5)}. Empty those cells."
-            )
-        columns[column.name] = labels if numbers is None else numbers
-    return pd.DataFrame(columns, index=obs.index)
-
-
-def _headers_in(text: str, obs: pd.DataFrame) -> list[str]:
-    return [text] if text in obs else [part.strip() for part in text.split(",")]
-
-
-def _refuse_undeclared_visits(obs: pd.DataFrame, samples: pd.DataFrame, known: list[str]) -> None:
-    """Repeated visits taken for independent samples give far too many findings."""
-    for name, own in samples.groupby("study", sort=False):
-        if own["subject"].notna().any():
-            continue
-        if header := repeated_subjects(obs.loc[own.index], own["outcome"], known):
-            ids = as_labels(obs.loc[own.index, header])
-            raise InputError(
-                f"In {name}, {ids.count():,} samples share {ids.nunique():,} values of {header!r}. "
-                "They look like repeated visits of the same subjects, which give false findings if "
-                f"taken as independent. Add --subject {header!r}, or --subject {NO_SUBJECT} if "
-                "every sample is from a different subject."
-            )
-
-
-def _repeated_specimens(obs: pd.DataFrame) -> pd.Series:
-    """Later copies of a specimen. A copy counts where the first could not be used."""
-    if "repeated_specimen" not in obs:
-        return pd.Series(False, index=obs.index)
-    is_copy = as_flag(obs["repeated_specimen"])
-    if "specimen" not in obs:
-        return is_copy
-    specimen = as_labels(obs["specimen"])
-    return is_copy & specimen[is_copy.sort_values(kind="stable").index].duplicated()[obs.index]
+    return scores - outcome @ np.linalg.lstsq(outcome, scores)[0]

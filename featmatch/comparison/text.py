@@ -1,15 +1,17 @@
-"""A comparison in words: its findings, and its methods."""
+"""A comparison in words: its findings, what qualifies them, and its methods."""
 
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
+import numpy as np
 import pandas as pd
 
 from featmatch import __version__
+from featmatch.comparison.design import FEWEST_SUBJECTS, LEAST_DETECTED
 from featmatch.comparison.meta_analysis import CONFIRMING_P_VALUE
-from featmatch.comparison.records import Methods, StudyDesign
-from featmatch.comparison.study_effects import FEWEST_SUBJECTS, LEAST_DETECTED
-from featmatch.merging.harmonising import describe_corrections
-from featmatch.model.wording import counted, joined
+from featmatch.comparison.records import SD, Methods, StudyDesign, StudyEffects
+from featmatch.merging.harmonising import corrections_in_methods
+from featmatch.model.wording import counted, joined, threshold_text
 
 _MOST_STUDIES_NAMED = 6
 
@@ -18,7 +20,7 @@ _MOST_STUDIES_NAMED = 6
 class Counts:
     tested: int
     shared: int
-    """Tested in two studies or more."""
+    """Tested, and with an effect in two studies or more."""
     hits: int
     single_study_hits: int
     replicated: int
@@ -36,10 +38,11 @@ def count_findings(effects: pd.DataFrame, fdr: float) -> Counts:
     def families(rows: pd.DataFrame) -> int | None:
         return ion_families(rows).nunique() if "family_id" in rows else None
 
-    hits, replicated = effects[effects["q_value"] <= fdr], effects[effects["replicates"]]
+    tested = effects[effects["p_value"].notna()]
+    hits, replicated = tested[tested["q_value"] <= fdr], tested[tested["replicates"]]
     return Counts(
-        tested=int((effects["n_studies"] > 0).sum()),
-        shared=int((effects["n_studies"] > 1).sum()),
+        tested=len(tested),
+        shared=int((tested["n_studies"] > 1).sum()),
         hits=len(hits),
         single_study_hits=int(hits["single_study"].sum()),
         replicated=len(replicated),
@@ -65,73 +68,223 @@ def findings(counts: Counts, fdr: float) -> str:
     )
 
 
+def _in_families(count: int | None) -> str:
+    return f", in {counted(count, 'ion family', 'ion families')}" if count else ""
+
+
+def cautions_about(studies: Sequence[StudyEffects], effects: pd.DataFrame) -> Iterator[str]:
+    """What a reader must know to understand the findings."""
+    designs = [study.design for study in studies]
+    levels = [
+        f"{study.design.name} {joined(f'{ratio:.3g}' for ratio in ratios)}"
+        for study in studies
+        if len(ratios := study.table["level_ratio"].dropna().unique())
+    ]
+    if levels:
+        has_groups = any(design.contrast for design in designs)
+        yield (
+            f"{'The groups differ' if has_groups else 'The outcome goes with a difference'} in "
+            f"overall level ({'cases over controls' if has_groups else 'ratio per unit'}: "
+            f"{'; '.join(levels)}), which may be dilution or a change in most features. Hits are "
+            "what holds both with and without the correction for dilution; "
+            f"{counted(effects['depends_on_dilution'].sum(), 'feature')} would be a hit only one "
+            "way (depends_on_dilution)."
+        )
+    counting = [design for design in designs if not design.is_selected]
+    if len({design.unit for design in counting}) > 1:
+        yield (
+            f"The effects are of different kinds ({_kinds(counting)}) and were not averaged: only "
+            "their direction and significance were combined."
+        )
+    for design in designs:
+        if design.is_selected:
+            listed = effects[effects[f"effect_{design.name}"].notna()]
+            n_tested = listed["p_value"].count()
+            yield (
+                f"{design.name} lists only significant features, so its p-values count for "
+                f"nothing here. Of its {len(listed):,}, the other studies tested {n_tested:,}, and "
+                f"{listed['replicates'].sum():,} replicate; chance alone would give about "
+                f"{np.ceil(n_tested * CONFIRMING_P_VALUE / 2):,.0f}."
+            )
+    outcomes = {design.outcome.casefold(): design.outcome for design in designs if design.outcome}
+    if len(outcomes) > 1:
+        yield f"The studies' outcomes, {joined(map(repr, outcomes.values()))}, were taken as one."
+
+
+def _kinds(studies: Sequence[StudyDesign]) -> str:
+    by_unit: dict[str, list[str]] = {}
+    for study in studies:
+        by_unit.setdefault(study.unit, []).append(study.name)
+    return "; ".join(f"{unit} in {joined(names)}" for unit, names in by_unit.items())
+
+
 def describe_samples(study: StudyDesign) -> str:
+    """What one study's effects rest on, and how each covariate was taken."""
+    if study.source == "samples":
+        parts = [_sample_counts(study)]
+    else:
+        parts = [
+            "a summary"
+            if study.source == "summary"
+            else f"{'a list of significant features' if study.is_selected else 'its own model'}, "
+            f"as {study.unit}"
+        ]
+        if study.n_subjects:
+            cases = f", {study.n_cases:,} of them cases" if study.n_cases else ""
+            parts.append(counted(study.n_subjects, "subject") + cases)
+        if study.contrast:
+            parts.append(str(study.contrast))
+        if study.is_reversed:
+            parts.append("turned from the opposite comparison")
+    if study.adjusted_for:
+        parts.append(f"adjusted for {joined(study.adjusted_for)}")
+    return ", ".join(parts)
+
+
+def _sample_counts(study: StudyDesign) -> str:
     text = counted(study.n_samples, "sample")
+    if study.n_injections > study.n_samples:
+        text += f" in {study.n_injections:,} injections"
     if study.has_repeats:
         text += f" of {counted(study.n_subjects, 'subject')}"
+    elif study.grouped_by:
+        text += f" grouped by {study.grouped_by}"
     if study.n_cases is not None:
         text += (
             f", {study.n_cases:,} from cases and {study.n_samples - study.n_cases:,} from controls"
         )
-    return text + (f", adjusted for {joined(study.adjusted_for)}" if study.adjusted_for else "")
+    fewer = [
+        f"{n:,} on {name}" for name, n in study.samples_by_method.items() if n < study.n_samples
+    ]
+    return text + (f", but only {joined(fewer)}" if fewer else "")
 
 
 def methods_paragraph(methods: Methods) -> str:
-    question, studies = methods.question, methods.studies
-    if len(studies) <= _MOST_STUDIES_NAMED:
-        used = joined(f"{study.name} ({describe_samples(study)})" for study in studies)
+    """What was done in this run, and nothing that was not."""
+    return " ".join([*_matching(methods), *_testing(methods), *_combining(methods)])
+
+
+def _matching(methods: Methods) -> Iterator[str]:
+    lc_methods = dict.fromkeys(name for one in methods.studies for name in one.samples_by_method)
+    if (matching := methods.matching) is None:
+        yield f"Features were analysed with featmatch {__version__}."
     else:
-        used = f"{len(studies)} studies ({sum(study.n_samples for study in studies):,} samples)"
-        if terms := dict.fromkeys(term for study in studies for term in study.adjusted_for):
-            used += f", adjusted for {joined(terms)} where these varied"
-    contrast = question.contrast
-    asked = (
-        f"compared between cases ({question.outcome} {' or '.join(contrast.cases)}) and controls "
-        f"({' or '.join(contrast.controls)})"
-        if contrast
-        else f"regressed on {question.outcome}"
-    )
-    sentences = [
-        f"With featmatch {__version__}, log intensities were {asked} in {used}.",
-        *methods.notes,
-        *methods.warnings,
-        *describe_corrections(methods.corrections, steps=("drift", "dilution")),
-        "Non-detects were taken as left-censored, and set to the expected value of a normal "
-        "distribution below the feature's lowest detected value in that study.",
-        f"A feature was tested in a study if it was detected in at least {FEWEST_SUBJECTS} "
-        f"subjects, and in {LEAST_DETECTED:.0%} of them"
-        f"{' (or half the size of the smaller group)' if contrast else ''}.",
-        _models(studies),
-        f"Effects are in residual standard deviations{'' if contrast else ' per unit'}.",
-    ]
-    if len(studies) > 1:
-        sentences.append(
-            "The studies were combined by DerSimonian-Laird random-effects meta-analysis, with "
-            "heterogeneity given as I²."
+        names, least = matching.studies, matching.min_confidence
+        whose = joined(names) if len(names) <= _MOST_STUDIES_NAMED else f"{len(names)} studies"
+        limit = (
+            f", accepting matches of confidence {threshold_text(least)} or more" if least else ""
         )
-    sentences.append("P-values were adjusted by the Benjamini-Hochberg method.")
-    if len(studies) > 1:
+        yield (
+            f"The features of {whose} were matched and analysed with featmatch {__version__}"
+            f"{limit}; {matching.n_shared:,} were found in "
+            f"{'both' if len(names) == 2 else 'two or more'}."
+        )
+    if len(lc_methods) > 1:
+        yield f"Each of the LC methods ({joined(lc_methods)}) was corrected and tested separately."
+
+
+def _described(studies: Sequence[StudyDesign]) -> str:
+    if len(studies) <= _MOST_STUDIES_NAMED:
+        return joined(f"{study.name} ({describe_samples(study)})" for study in studies)
+    text = f"{len(studies)} studies"
+    if all(study.n_subjects for study in studies):
+        text += f" ({sum(study.n_subjects for study in studies):,} subjects)"
+    terms = dict.fromkeys(term.rpartition(" (")[0] for one in studies for term in one.adjusted_for)
+    return text + (f", adjusted for {joined(terms)} where these varied" if terms else "")
+
+
+def _testing(methods: Methods) -> Iterator[str]:
+    tested = [study for study in methods.studies if study.source == "samples"]
+    if tested:
+        outcome, contrast = tested[0].outcome, tested[0].contrast
+        asked = (
+            f"compared between cases ({outcome} {' or '.join(contrast.cases)}) and controls "
+            f"({' or '.join(contrast.controls)})"
+            if contrast
+            else f"regressed on {outcome}"
+        )
+        yield f"Log intensities were {asked} in {_described(tested)}."
+        if methods.left_out:
+            counts = (f"{count:,} {reason}" for reason, count in methods.left_out.items())
+            yield f"Of the injections, {joined(counts)} were left out."
+        yield from methods.exclusions
+        if any(study.n_injections > study.n_samples for study in tested):
+            yield "Replicate injections of a specimen were averaged."
+        yield from corrections_in_methods(methods.corrections)
+        if any(study.has_non_detects for study in tested):
+            yield (
+                "Non-detects were set to their expected value below the detection limit, from a "
+                "Kaplan-Meier estimate of the feature's distribution."
+            )
+        if any(study.has_unmeasured_batches for study in tested):
+            yield "A batch that lacked a feature beyond chance was taken not to have measured it."
+        yield (
+            f"A feature was tested in a study if it was detected in at least {FEWEST_SUBJECTS} "
+            f"subjects, and in {LEAST_DETECTED:.0%} of them"
+            f"{' (or half the size of the smaller group)' if contrast else ''}."
+        )
+        yield _models(tested)
+    if brought := [study for study in methods.studies if study.source != "samples"]:
+        yield f"Effects were taken as reported by {_described(brought)}."
+    if any(study.source != "table" for study in methods.studies):
+        is_difference = any(study.unit == SD for study in methods.studies)
+        yield (
+            f"Effects that featmatch estimated are in residual standard deviations"
+            f"{'' if is_difference else ' per unit'}, with Hedges' correction."
+        )
+    if methods.was_checked_uncorrected:
+        yield (
+            "As the samples' overall level went with the outcome, features were tested both with "
+            "and without the correction for dilution, and the larger p-value was kept (1 where "
+            "the directions differed)."
+        )
+
+
+def _models(studies: Sequence[StudyDesign]) -> str:
+    groups = joined(dict.fromkeys(study.grouped_by for study in studies if study.grouped_by))
+    mixed = f"a linear mixed model (REML) with a random intercept for each value of {groups}"
+    if all(study.grouped_by for study in studies):
+        model = mixed
+    else:
+        model = "least squares" + (f" or, where samples were related, by {mixed}" if groups else "")
+    sandwich = (
+        " Where a sandwich variance clearly exceeded the model's, the t-test used that, with "
+        "Satterthwaite's degrees of freedom."
+    )
+    return f"Each feature was fitted by {model}.{sandwich * any(s.used_sandwich for s in studies)}"
+
+
+def _combining(methods: Methods) -> Iterator[str]:
+    counting = [study for study in methods.studies if not study.is_selected]
+    lists = [study.name for study in methods.studies if study.is_selected]
+    if len(counting) > 1 and methods.question.unit:
+        yield (
+            "The studies were tested for a common effect by Stouffer's method, weighted by inverse "
+            "standard errors. The pooled effect is the DerSimonian-Laird random-effects estimate, "
+            "with heterogeneity given as I²."
+        )
+    elif len(counting) > 1:
+        has_sizes = all(study.n_subjects for study in counting)
+        yield (
+            f"As the effects were of different kinds ({_kinds(counting)}), only their direction "
+            "and significance were combined, by Stouffer's method with "
+            f"{'the square roots of the sample sizes as' if has_sizes else 'equal'} weights."
+        )
+    yield "P-values were adjusted by the Benjamini-Hochberg method."
+    if len(counting) > 1:
         confirmed = (
             f"both studies had p < {CONFIRMING_P_VALUE:g} in the same direction"
-            if len(studies) == 2
+            if len(counting) == 2
             else f"the studies other than the strongest together had p < {CONFIRMING_P_VALUE:g} in "
             "its direction (Fisher's method), while none showed the opposite"
         )
-        sentences.append(
-            f"A feature was said to replicate if it had q ≤ {question.fdr:g} overall or in one "
-            f"study, and {confirmed}."
+        yield (
+            f"A feature was said to replicate if it had q ≤ {methods.question.fdr:g} overall or in "
+            f"one study, and {confirmed}."
         )
-    return " ".join(sentences)
-
-
-def _models(studies: tuple[StudyDesign, ...]) -> str:
-    mixed = "a linear mixed model with a random intercept for each subject (REML)"
-    with_repeats = sum(study.has_repeats for study in studies)
-    if with_repeats == len(studies):
-        return f"Each feature was fitted by {mixed}."
-    repeats = f" or, where subjects had several samples, by {mixed}" if with_repeats else ""
-    return f"Each feature was fitted by least squares{repeats}."
-
-
-def _in_families(count: int | None) -> str:
-    return f", in {counted(count, 'ion family', 'ion families')}" if count else ""
+    if lists:
+        yield (
+            f"The features of {joined(lists)} had been selected for significance, so their "
+            "reported effects entered no test or estimate. Such a feature was said to replicate if "
+            f"the other data had p < {CONFIRMING_P_VALUE:g} in the reported direction."
+        )

@@ -186,7 +186,7 @@ def test_the_contrast(visits, labels, options, cases, controls):
         ("outcome", list("xxxyyyzzz"), {}, "3 classes.*--case"),
         ("outcome", list("xxxyyy"), {"case": "z"}, "--case names 'z'"),
         ("outcome", list("xxxyyy"), {"case": "x", "control": "x"}, "none that the other has"),
-        ("outcome", ["x"] * 168 + ["y"] * 12, {}, "Too few subjects: 4 cases"),
+        ("outcome", ["control"] * 168 + ["y"] * 12, {}, "Too few subjects: 4 cases"),
         ("outcome", list("xxxyyyYYY"), {"control": "y"}, "both 'y' and 'Y'"),
         ("outcome", ["unknown"], {}, "No subject has a known value"),
         ("subject", ["p1", "P1", "P2"], {}, "differ only in case .'p1', 'P1'"),

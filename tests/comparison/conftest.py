@@ -4,6 +4,7 @@ import pytest
 from anndata import AnnData
 
 from featmatch.model.consensus import mark_as_merged
+from featmatch.model.effects import brought_effects
 
 
 @pytest.fixture
@@ -37,13 +38,17 @@ def merged():
 
     def build(**studies):
         tables = {name: study.to_df() for name, study in studies.items()}
-        values = pd.concat(tables)
-        obs = pd.concat({name: study.obs for name, study in studies.items()})
-        obs = obs.reset_index(names=["study", "sample"])
         ids = {f"id_{name}": table.columns.to_series() for name, table in tables.items()}
-        var = pd.DataFrame(ids).loc[values.columns]
+        var = pd.DataFrame(ids).loc[pd.concat(ids.values()).unique()]
+        sampled = {name: study.obs for name, study in studies.items() if study.n_obs}
+        obs = pd.concat(sampled or {"": pd.DataFrame()})
+        values = np.vstack([table.reindex(columns=var.index) for table in tables.values()])
+        obs = obs.reset_index(names=["study", "sample"])
         var.insert(0, "n_studies", var.count(axis=1))
-        study = AnnData(values.to_numpy(), obs=obs.set_axis(obs.index.astype(str)), var=var)
+        var = var.join(
+            [brought_effects(s, name).add_suffix(f"_{name}") for name, s in studies.items()]
+        )
+        study = AnnData(values, obs=obs.set_axis(obs.index.astype(str)), var=var)
         mark_as_merged(study, list(studies))
         return study
 

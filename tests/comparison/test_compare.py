@@ -40,8 +40,10 @@ def test_a_study_with_covariates_and_batches_agrees_with_statsmodels(cohort, out
     found = effects(study, outcome=outcome, covariates=["age", "sex"], correct="batch").loc["f0"]
     table = study.obs.assign(y=np.log2(study.X[:, 0]), is_case=1 * (study.obs.outcome == "case"))
     fit = ols(f"y ~ {term} + age + sex + C(batch)", table).fit()
-    expected = np.array([fit.params[term], fit.bse[term]]) / fit.scale**0.5
-    assert found[["effect", "se"]].tolist() == pytest.approx(expected)
+    d, error = np.array([fit.params[term], fit.bse[term]]) / fit.scale**0.5
+    g = d * (1 - 3 / (4 * fit.df_resid - 1))
+    expected = [g, np.sqrt(error**2 + g**2 / (2 * fit.df_resid + 4))]
+    assert found[["effect", "se"]].tolist() == pytest.approx(expected, rel=1e-4)
     assert found["p_value"] == pytest.approx(fit.pvalues[term])
     assert found["log2_fold_change_study"] == pytest.approx(fit.params[term])
 
@@ -102,7 +104,16 @@ def test_a_column_of_ids_shows_visits_even_if_the_outcome_varies_within_them(coh
 
 @pytest.mark.parametrize(
     ("control", "case"),
-    [("-", "+"), ("untreated", "treated"), ("pre", "post"), ("normal", "Nonalcoholic")],
+    [
+        ("-", "+"),
+        ("untreated", "treated"),
+        ("pre", "post"),
+        ("normal", "Nonalcoholic"),
+        ("Mock", "Infected"),
+        ("Responder", "Patient"),
+        ("nonsmoker", "Smoker"),
+        (5, 10),
+    ],
 )
 def test_the_reference_class_is_the_control(cohort, control, case):
     assert effects(cohort(outcome=[control, case] * 30)).loc["f0", "effect"] > 1
@@ -191,7 +202,7 @@ def test_a_method_that_lacks_a_specimen_does_not_count_it_as_low(cohort):
         (
             {"outcome": "x"},
             {"outcome": "y"},
-            {},
+            {"control": "x"},
             r"confounded with the study \(a has only controls",
         ),
         ({"outcome": list("xyz") * 20}, {}, {}, "5 classes.*--case"),
@@ -199,6 +210,9 @@ def test_a_method_that_lacks_a_specimen_does_not_count_it_as_low(cohort):
         ({"batch": [0, 1] * 30}, {"batch": [2, 3] * 30}, {}, "confounded with 'batch'"),
         ({"age": [*range(59), "old"]}, {}, {"covariates": "age"}, "mostly numbers.*'old'"),
         ({}, {}, {"covariates": "Outcome"}, "different columns"),
+        ({"outcome": ["AD", "CN"] * 30}, {"outcome": "AD"}, {}, "Name it with --control"),
+        ({"outcome": [1, 2] * 30}, {"outcome": 1}, {}, "Name it with --control"),
+        ({}, {}, {"outcome": None}, "no study brought effects.*--outcome"),
         ({}, {}, {"fdr": 5}, "--fdr"),
         ({}, {}, {"correct": "noise"}, "--correct"),
     ],
@@ -228,3 +242,30 @@ def test_a_study_whose_methods_all_fail_is_named_once(cohort, merged):
     with pytest.warns(FeatmatchWarning) as caught:
         compare(data, outcome="outcome")
     assert [str(each.message) for each in caught] == ["Not used: b has no sample to compare."]
+
+
+def test_what_is_clear_in_both_studies_is_a_hit_however_the_sizes_differ(cohort, merged):
+    found = effects(merged(a=cohort(effect=6), b=cohort(seed=1, effect=1.3))).loc[PLANTED]
+    assert (found["q_value"] < 1e-10).all() and (found["i_squared"] > 0.9).all()
+    assert (found["p_value_random_effects"] > 0.05).all()
+
+
+def test_the_methods_say_what_was_done_and_nothing_else(cohort, merged):
+    data = merged(a=cohort(), b=cohort(30, visits=2, seed=1, batch=np.arange(60) // 20))
+    data.var["method"] = ["pos"] * 20 + ["neg"] * 20
+    data.X[:8, 20:] = np.nan
+    data.obs.loc["59", "sample_type"] = "blank"
+    text = compare(data, outcome="outcome", subject="subject", correct="batch").methods_text()
+    for said in (
+        "The features of a and b were matched",
+        "40 were found in both",
+        "LC methods (pos and neg)",
+        "a (59 samples, 29 from cases and 30 from controls, but only 51 on neg)",
+        "b (60 samples of 30 subjects, 30 from cases and 30 from controls, adjusted for batch (3",
+        "random intercept for each value of subject",
+        "Stouffer",
+    ):
+        assert said in text
+    assert not re.search("not corrected|[Dd]ilution|[Dd]rift|Non-detects|probability", text)
+    alone = compare(cohort(dose=np.arange(60) % 9), outcome="dose").methods_text()
+    assert "regressed on dose" in alone and not re.search("matched|Stouffer|replicat|mixed", alone)

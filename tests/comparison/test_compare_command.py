@@ -88,3 +88,70 @@ def test_the_page_of_one_study_with_a_numeric_outcome_and_no_hits(cohort, tmp_pa
     compare(cohort(effect=0, age=range(60)), outcome="age").write(tmp_path)
     page = (tmp_path / "compare.html").read_text("utf-8")
     assert "No feature has q ≤ 0.05" in page and "SD per unit of age" in page
+
+
+def test_edits_of_the_sample_table_count(tmp_path):
+    simulation = featmatch.simulate(n_features=60, case_rate=0.5, effect=2)
+    featmatch.match(simulation.studies).write(tmp_path, report=False)
+    before = compare(tmp_path, outcome="outcome")
+    sheet = pd.read_csv(tmp_path / "merged_samples.csv")
+    sheet["outcome"] = sheet["outcome"].map({"case": "control", "control": "case"})
+    sheet.to_csv(tmp_path / "merged_samples.csv", index=False)
+    np.testing.assert_allclose(
+        compare(tmp_path, outcome="outcome").effects["effect"], -before.effects["effect"]
+    )
+    emptied, deleted = sheet.index[sheet["outcome"].notna()][:2]
+    sheet.loc[emptied, "outcome"] = None
+    sheet.drop(index=deleted).to_csv(tmp_path / "merged_samples.csv", index=False)
+    after = compare(tmp_path, outcome="outcome")
+    assert after.methods.studies[0].n_samples == before.methods.studies[0].n_samples - 2
+
+
+def test_the_merged_table_remembers_that_nothing_is_to_be_corrected(tmp_path):
+    simulation = featmatch.simulate(n_features=60, case_rate=0.5)
+    featmatch.match(simulation.studies, correct="none").write(tmp_path, report=False)
+    found = compare(tmp_path / "merged.csv", outcome="outcome")
+    pd.testing.assert_frame_equal(found.effects, compare(tmp_path, outcome="outcome").effects)
+    assert "Dilution was not corrected, as that step" in found.summary()
+
+
+def test_a_papers_list_is_carried_by_the_result_and_its_merged_table(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    simulation = featmatch.simulate(n_features=300, case_rate=0.5, effect=2, affected=0.15, named=0)
+    hits = compare(simulation.studies["a"], outcome="outcome").hits
+    ratios = np.exp([hits["effect"] + reach * hits["se"] for reach in (0, -1.96, 1.96)]).T
+    paper = hits[["id", "mz", "rt"]].copy()
+    paper["OR (95% CI)"] = ["{:.2f} ({:.2f}-{:.2f})".format(*row) for row in ratios]
+    paper.to_csv("paper.csv", index=False)
+    featmatch.match({"paper": "paper.csv", "b": simulation.studies["b"]}).write("out", report=False)
+    CliRunner().invoke(app, "compare out --outcome outcome -o effects", catch_exceptions=False)
+    found = pd.read_csv("effects/effects.csv")
+    listed = found.dropna(subset=["id_paper", "id_b"])
+    assert len(listed) > 15 and listed["replicates"].mean() > 0.85
+    again = compare("out/merged.csv", outcome="outcome").effects
+    np.testing.assert_allclose(again["effect_paper"], found["effect_paper"])
+
+
+def test_names_in_conflict_are_flagged():
+    simulation = featmatch.simulate(n_features=60, case_rate=0.5, named=0)
+    first = featmatch.match(simulation.studies).consensus.query("n_studies == 2").iloc[0]
+    for study, name in (("a", "Adipate"), ("b", "2-Methylglutaric acid")):
+        var = simulation.studies[study].var
+        var["name"] = pd.Series({first[f"id_{study}"]: name})
+    found = compare(featmatch.match(simulation.studies), outcome="outcome").effects
+    (names,) = found.loc[found["name_conflict"], "names"]
+    assert sorted(names.split(" | ")) == ["a: Adipate", "b: 2-Methylglutaric acid"]
+
+
+def test_the_peak_lists_for_pathway_analysis(cohort, tmp_path):
+    study = cohort()
+    study.var["polarity"] = ["positive", "negative"] * 20
+    study.X[:, -1] = 7
+    result = compare(study, outcome="outcome", correct="none")
+    result.write(tmp_path)
+    peaks = pd.read_csv(tmp_path / "mummichog.tsv", sep="\t")
+    assert list(peaks) == ["m.z", "r.t", "p.value", "t.score", "id", "mode"]
+    assert len(peaks) == 39 and (peaks["r.t"] == 60).all() and (peaks["t.score"][:5] > 3).all()
+    np.testing.assert_allclose(peaks["p.value"], result.effects["p_value"].dropna())
+    negative = pd.read_csv(tmp_path / "mummichog_negative.tsv", sep="\t")
+    assert negative["mode"].tolist() == ["negative"] * 19

@@ -1,14 +1,18 @@
+import math
 import warnings
+from dataclasses import astuple
 
 import numpy as np
 import pytest
+from scipy.sparse import csr_array
 from statsmodels.regression.linear_model import OLS
 from statsmodels.regression.mixed_linear_model import MixedLM
 from statsmodels.stats.meta_analysis import combine_effects
 from statsmodels.stats.multitest import multipletests
 
+from featmatch.comparison.from_samples import hedges_g
 from featmatch.comparison.linear_models import LeastSquares, RandomIntercepts
-from featmatch.comparison.meta_analysis import Effects, agree, q_values, random_effects
+from featmatch.comparison.meta_analysis import agree, combined_z, q_values, random_effects
 
 
 def test_least_squares_agrees_with_statsmodels():
@@ -53,25 +57,54 @@ def test_subjects_who_do_not_differ_leave_the_least_squares_estimate():
     np.testing.assert_allclose([mixed.coefficient, mixed.se], [plain.coefficient, plain.se])
 
 
-def studies(effect, se):
-    effect = np.array(effect, dtype=float)
-    return Effects(effect, se + 0 * effect, 100 + 0 * effect)
+def test_hedges_g_is_that_of_metafor():
+    """The formulas of `escalc(measure="SMD")`, written out."""
+    is_case = np.arange(20) < 10
+    values = np.random.default_rng(0).normal(size=20) + 2 * is_case
+    model = LeastSquares(np.column_stack([np.ones(20), is_case]))
+    cases, controls = values[:10], values[10:]
+    d = (cases.mean() - controls.mean()) / np.sqrt((cases.var(ddof=1) + controls.var(ddof=1)) / 2)
+    g = d * math.gamma(9) / (3 * math.gamma(8.5))
+    found = np.ravel(hedges_g(model.fit(values[:, None]), model.freedom))
+    assert found == pytest.approx([g, np.sqrt(1 / 10 + 1 / 10 + g**2 / 40)])
+
+
+def test_a_small_group_that_varies_more_gets_welchs_error():
+    rng = np.random.default_rng(0)
+    cases, controls = rng.normal(0, 5, 8), rng.normal(0, 1, 80)
+    design = np.column_stack([np.ones(88), np.arange(88) < 8])
+    fit = LeastSquares(design).fit(np.r_[cases, controls][:, None])
+    assert fit.se[0] == pytest.approx(np.sqrt(cases.var(ddof=1) / 8 + controls.var(ddof=1) / 80))
+    assert fit.freedom[0] < 20
+
+
+def test_absorbed_batches_give_the_fit_of_their_columns():
+    rng = np.random.default_rng(0)
+    batches = np.eye(6).repeat(5, axis=0) / 5**0.5
+    outcome, values = rng.normal(size=(30, 1)), rng.normal(size=(30, 20))
+    expected = LeastSquares(np.hstack([batches, outcome])).fit(values)
+    rest = np.eye(30) - batches @ batches.T
+    found = LeastSquares(rest @ outcome, csr_array(batches)).fit(rest @ values)
+    np.testing.assert_allclose(astuple(found), astuple(expected))
 
 
 def test_random_effects_agree_with_statsmodels():
     effect, se = np.array([0.1, 0.9, 0.5, -0.2]), np.array([0.1, 0.2, 0.15, 0.3])
-    summary, i_squared = random_effects(studies(effect[:, None], se[:, None]))
     other = combine_effects(effect, se**2, method_re="dl")
-    found = summary.effect[0], summary.se[0], i_squared[0]
+    found = np.ravel(random_effects(effect[:, None], se[:, None]))
     assert found == pytest.approx((other.mean_effect_re, other.sd_eff_w_re, other.i2))
 
 
 def test_studies_that_agree_that_lack_a_feature_or_that_all_lack_it():
-    own = studies([[0.5, 0.3, np.nan], [0.5, np.nan, np.nan]], 0.2)
-    summary, i_squared = random_effects(own)
-    np.testing.assert_allclose(summary.se, [0.2 / 2**0.5, 0.2, np.nan])
+    effect = np.array([[0.5, 0.3, np.nan], [0.5, np.nan, np.nan]])
+    _, se, i_squared = random_effects(effect, 0.2 + 0 * effect)
+    np.testing.assert_allclose(se, [0.2 / 2**0.5, 0.2, np.nan])
     np.testing.assert_array_equal(i_squared, [0, np.nan, np.nan])
-    assert summary.p_value[1] == pytest.approx(own.p_value[0, 1])
+
+
+def test_studies_of_one_direction_are_together_no_weaker_than_the_weakest():
+    z, weight = np.random.default_rng(0).lognormal(0, 2, (2, 3, 1000))
+    assert (combined_z(z, weight) >= z.min(axis=0)).all()
 
 
 def test_q_values_count_only_what_was_tested():
@@ -98,11 +131,12 @@ def test_q_values_count_only_what_was_tested():
     ],
 )
 def test_agreement_needs_two_studies_and_no_dissent(effects, expected):
-    assert agree(studies(np.array(effects)[:, None], 1.0))[0] == expected
+    z = np.array(effects)[:, None]
+    assert (agree(z) | agree(-z))[0] == expected
 
 
 @pytest.mark.parametrize("n_studies", [2, 3, 12])
 def test_an_effect_in_one_study_alone_seldom_replicates(n_studies):
-    effects = np.random.default_rng(0).standard_t(100, (n_studies, 4000))
+    effects = np.random.default_rng(0).normal(size=(n_studies, 4000))
     effects[0] += 10
-    assert agree(studies(effects, 1.0)).mean() == pytest.approx(0.025, abs=0.008)
+    assert agree(effects).mean() == pytest.approx(0.025, abs=0.008)
