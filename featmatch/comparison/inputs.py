@@ -9,8 +9,8 @@ from pathlib import Path
 import pandas as pd
 from anndata import AnnData
 
+from featmatch.chemistry.ions import polarities
 from featmatch.comparison.records import Matching
-from featmatch.export.polarity import polarities
 from featmatch.export.store import RECORD
 from featmatch.merging.families import with_families
 from featmatch.merging.harmonising import StudyValues, corrections_of

@@ -8,7 +8,13 @@ import pandas as pd
 
 from featmatch.comparison.page import comparison_page
 from featmatch.comparison.records import Methods
-from featmatch.comparison.text import count_findings, describe_samples, findings, methods_paragraph
+from featmatch.comparison.text import (
+    CORRECTED_FIRST,
+    count_findings,
+    describe_samples,
+    findings,
+    methods_paragraph,
+)
 from featmatch.export.output_folder import OutputFolder
 from featmatch.export.tables import write_csv
 from featmatch.merging.harmonising import describe_corrections
@@ -58,7 +64,7 @@ class Comparison:
             *([f"Injections left out: {left_out}."] if left_out else []),
             *self.methods.exclusions,
             *self.methods.notes,
-            *describe_corrections(self.methods.corrections, steps=("drift", "dilution")),
+            *describe_corrections(self.methods.corrections, steps=CORRECTED_FIRST),
         ]
         return "\n".join(lines).strip()
 

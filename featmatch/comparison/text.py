@@ -13,6 +13,8 @@ from featmatch.comparison.records import SD, Methods, StudyDesign, StudyEffects
 from featmatch.merging.harmonising import corrections_in_methods
 from featmatch.model.wording import counted, joined, threshold_text
 
+CORRECTED_FIRST = ("drift", "dilution")
+"""The corrections that come before the model. Batches are in it."""
 _MOST_STUDIES_NAMED = 6
 
 
@@ -210,7 +212,7 @@ def _testing(methods: Methods) -> Iterator[str]:
         yield from methods.exclusions
         if any(study.n_injections > study.n_samples for study in tested):
             yield "Replicate injections of a specimen were averaged."
-        yield from corrections_in_methods(methods.corrections)
+        yield from corrections_in_methods(methods.corrections, steps=CORRECTED_FIRST)
         if any(study.has_non_detects for study in tested):
             yield (
                 "Non-detects were set to their expected value below the detection limit, from a "
