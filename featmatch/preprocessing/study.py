@@ -146,7 +146,7 @@ def prepare(study: AnnData, settings: PreprocessSettings) -> Prepared:
 def _prepare_summary(study: AnnData) -> Prepared:
     """Take from a summary what `prepare` gave when the summary was made."""
     var = study.var
-    features = var.filter([*DESCRIPTORS, "level", "spread", "skewness"]).assign(
+    features = var.filter([*DESCRIPTORS, "n_people", "level", "spread", "skewness"]).assign(
         missing_fraction=1 - var["detection_rate"].fillna(0),
         usable=var["skewness"].notna(),
         kurtosis=np.nan,

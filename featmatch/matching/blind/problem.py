@@ -35,6 +35,8 @@ class Features:
     """Features x the specimens that both studies measured, in a common order."""
     traits: dict[str, Floats]
     """Quantities such as retention time and spread, which may carry over to the other study."""
+    factor: Array | None = None
+    """A summary's factor of the correlations. `values` are then simulated, for the decoys."""
 
     def __len__(self) -> int:
         return len(self.values)
@@ -42,7 +44,7 @@ class Features:
     @cached_property
     def profiles(self) -> Array:
         """Rows whose inner products are the features' correlations."""
-        return compress(self.values)
+        return compress(self.values) if self.factor is None else self.factor
 
 
 @dataclass(frozen=True)
@@ -113,9 +115,8 @@ def gather(a: Side, b: Side, anchors: Indices, settings: MatchSettings) -> Input
     _check_size(a.name, len(rows))
     _check_size(b.name, len(columns))
     tried = {"anchors"} if len(anchors) else set()
-    if (
-        min(len(rows), len(columns)) < priors.FEWEST_FEATURES
-        or min(a.study.n_obs, b.study.n_obs) < priors.FEWEST_SAMPLES
+    if min(len(rows), len(columns)) < priors.FEWEST_FEATURES or not (
+        a.has_correlations and b.has_correlations
     ):
         return Inputs(None, (rows, columns), anchors, frozenset(tried))
 
@@ -153,8 +154,8 @@ def gather(a: Side, b: Side, anchors: Indices, settings: MatchSettings) -> Input
             tried.add("anchors")
     bars = np.where(may_match, 0, -CERTAIN).astype(np.float32)
     problem = Problem(
-        Features(x, shared_a, {name: traits_a[name] for name in traits}),
-        Features(y, shared_b, {name: traits_b[name] for name in traits}),
+        Features(x, shared_a, {name: traits_a[name] for name in traits}, _factor(a, rows)),
+        Features(y, shared_b, {name: traits_b[name] for name in traits}, _factor(b, columns)),
         tested,
         None if may_match.all() else ScoreTable(group_a[rows], group_b[columns], bars),
         named_apart,
@@ -202,8 +203,20 @@ def _own_names(side: Side) -> pd.Series:
     return side.features["name"].astype(object).mask(side.column("name_transferred") > 0)
 
 
+def _factor(side: Side, chosen: Indices) -> Array | None:
+    return None if side.study.n_obs else side.profiles[chosen]
+
+
 def _values(side: Side, chosen: Indices) -> Array:
-    return np.asarray(side.study.X, dtype=np.float32).T[side.order[chosen]]
+    """Features x samples. For a summary, as many simulated people with the factor's correlations."""
+    if (factor := _factor(side, chosen)) is None:
+        return np.asarray(side.study.X, dtype=np.float32).T[side.order[chosen]]
+    rng = np.random.default_rng(0)
+    count = min(int(np.nanmax(side.column("n_people"))), priors.MOST_DECOY_SAMPLES)
+    unexplained = np.sqrt(np.maximum(1 - np.vecdot(factor, factor), 0))[:, None]
+    values = factor @ rng.standard_normal((factor.shape[1], count), dtype=np.float32)
+    values += unexplained * rng.standard_normal(values.shape, dtype=np.float32)
+    return centred_rows(values) * count**0.5
 
 
 def _traits(side: Side, chosen: Indices) -> dict[str, Floats]:

@@ -41,12 +41,13 @@ from featmatch.model.settings import MatchSettings
 from featmatch.solvers.dense import Array
 from featmatch.solvers.dense.regression_profiles import subtract_rivals
 from featmatch.solvers.pairs import Floats, Indices, Pairs
+from featmatch.solvers.sparse_gw import compress
 
 STAGE = "Matching without m/z"
 TOO_LITTLE = (
     f"Without m/z, matching needs {priors.FEWEST_FEATURES} features that vary and "
     f"{priors.FEWEST_SAMPLES} samples in each study, and either their correlations or specimens "
-    "that both measured."
+    "that both measured. A summary needs --correlations."
 )
 NO_BETTER_THAN_CHANCE = (
     "Without m/z, the features of the two studies agree little better than isotopes, adducts and "
@@ -225,7 +226,9 @@ def match_decoy(study: Features, seed: int) -> ScoredMatching:
 
 def _half(study: Features, chosen: Indices, rng: np.random.Generator) -> Features:
     traits = {name: trait[chosen] for name, trait in study.traits.items()}
-    return Features(_redrawn(study.values[chosen], rng), study.shared[chosen], traits)
+    values = _redrawn(study.values[chosen], rng)
+    factor = None if study.factor is None else compress(values, study.factor.shape[1])
+    return Features(values, study.shared[chosen], traits, factor)
 
 
 def _redrawn(values: Array, rng: np.random.Generator) -> Array:
