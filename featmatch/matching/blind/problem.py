@@ -208,7 +208,7 @@ def _factor(side: Side, chosen: Indices) -> Array | None:
 
 
 def _values(side: Side, chosen: Indices) -> Array:
-    """Features x samples. For a summary, as many simulated people with the factor's correlations."""
+    """Features x samples. For a summary, simulated people with its correlations."""
     if (factor := _factor(side, chosen)) is None:
         return np.asarray(side.study.X, dtype=np.float32).T[side.order[chosen]]
     rng = np.random.default_rng(0)
