@@ -24,7 +24,7 @@ _TO_REVIEW = {
     "n_overruled_matches": "matches overruled by other studies (no consensus_id in matches.csv)",
     "n_split_peaks": "features in a peak that one study splits (column split_peak)",
     "n_high_in_blanks": "features as high in the blanks (column high_in_blanks)",
-    "n_repeated_specimens": "samples that repeat another study's specimen (merged_samples.csv)",
+    "n_repeated_specimens": "samples that repeat a specimen (merged_samples.csv)",
 }
 
 

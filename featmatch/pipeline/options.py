@@ -86,13 +86,21 @@ def build_inputs(
     for name in sources.names:
         stored = result.run.study(name) if result and name not in sources.new else None
         settings = stored.preprocess_settings if stored else PreprocessSettings()
+        source = result.all_studies[name] if result and stored else sources.new[name]
+        own_sheets = as_list(sheets.get(name))
+        if stored and stored.n_samples and not stored.is_guide and sources.edits is not None:
+            # The edited columns replace the stored ones, so that an emptied cell counts too.
+            source = source.copy()
+            edited = sources.edits.columns.drop(["study", "sample", "sample_type"], errors="ignore")
+            source.obs = source.obs.drop(columns=edited, errors="ignore")
+            own_sheets.insert(0, sources.edits)
         inputs.append(
             Input(
                 name=name,
-                source=result.all_studies[name] if result and stored else sources.new[name],
+                source=source,
                 read_options=stored.read_options if stored else reading[name],
                 preprocess_settings=replace(settings, **changes.get(name, {})),
-                sample_sheets=tuple(as_list(sheets.get(name))),
+                sample_sheets=tuple(own_sheets),
                 annotations=tables.get(name),
                 spectra=spectra_files.get(name, ()),
                 polarity=polarities.get(name),

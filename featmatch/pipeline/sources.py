@@ -8,17 +8,23 @@ from pathlib import Path
 from string import ascii_lowercase
 from typing import Any
 
+import pandas as pd
 from anndata import AnnData
 
 from featmatch.export.folder import inputs_in
+from featmatch.model.columns import as_number, as_text
 from featmatch.model.errors import InputError
 from featmatch.model.records import Records
 from featmatch.model.study import reading_facts
+from featmatch.readers import read_side_table
 from featmatch.result import MatchResult, is_result, load
+from featmatch.result.edits import edited_sample_table
 
 # A name is part of file names, and of headers in which ":" separates it from the sample.
 _FORBIDDEN = re.compile(r'[\x00-\x1f\x7f\ud800-\udfff/\\:*?"<>|]')
 _MAX_LENGTH = 120
+# The columns of merged_samples.csv that every run works out anew.
+_DERIVED = ("name_shared", "specimen", "repeated_specimen")
 
 
 @dataclass(frozen=True)
@@ -29,6 +35,8 @@ class Sources:
     """Which of the new ones are guides."""
     earlier: Records | None
     """The result that the run goes on from."""
+    edits: pd.DataFrame | None
+    """The columns that the user changed in its merged_samples.csv, as a sample sheet."""
 
     @property
     def names(self) -> list[str]:
@@ -47,7 +55,7 @@ def name_sources(studies: Sequence[Any], guides: Any, names: Sequence[str] | Non
     """Sort out the arguments of `featmatch.match`. `names` may leave out the guides."""
     if len(studies) == 1 and isinstance(studies[0], list | tuple):
         studies = studies[0]
-    earlier = _earlier_result([source for source in studies if is_result(source)])
+    earlier, edits = _earlier_result([source for source in studies if is_result(source)])
     studies = [source for source in studies if not is_result(source)]
     # One dict holds studies by name. Among several arguments, a dict holds one study's methods.
     is_by_name = len(studies) == 1 and isinstance(studies[0], Mapping)
@@ -71,7 +79,8 @@ def name_sources(studies: Sequence[Any], guides: Any, names: Sequence[str] | Non
     made = iter(study_names(unnamed, [*held, *(n for n in chosen if isinstance(n, str))]))
     final = [next(made) if name is None else name for name in chosen]
     _require_valid(final, held)
-    return Sources(dict(zip(final, sources, strict=True)), tuple(final[len(own) :]), earlier)
+    new = dict(zip(final, sources, strict=True))
+    return Sources(new, tuple(final[len(own) :]), earlier, edits)
 
 
 def _by_name(given: Any) -> list[tuple[str | None, Any]]:
@@ -80,18 +89,46 @@ def _by_name(given: Any) -> list[tuple[str | None, Any]]:
     return [(None, source) for source in as_list(given)]
 
 
-def _earlier_result(results: Sequence[Any]) -> Records | None:
+def _earlier_result(results: Sequence[Any]) -> tuple[Records | None, pd.DataFrame | None]:
     if len(results) > 1:
         raise InputError(
             "A run can go on from one result only. Give each other one as its merged.h5ad."
         )
-    if not results:
-        return None
-    if isinstance(results[0], MatchResult):
-        return results[0].records
-    records = load(results[0]).records
-    inputs = (*records.run.input_paths, *inputs_in(results[0], records.run))
-    return replace(records, run=replace(records.run, input_paths=inputs))
+    if not results or isinstance(results[0], MatchResult):
+        return results[0].records if results else None, None
+    folder = Path(results[0]).expanduser()
+    records = load(folder).records
+    inputs = (*records.run.input_paths, *inputs_in(folder, records.run))
+    records = replace(records, run=replace(records.run, input_paths=inputs))
+    edited = edited_sample_table(folder)
+    return records, _edited_columns(edited, records.consensus.samples) if edited else None
+
+
+def _edited_columns(path: Path, stored: pd.DataFrame) -> pd.DataFrame | None:
+    """Each stored sample's `study` and `sample`, and the columns in which the file differs."""
+    table, keys = read_side_table(path), ["study", "sample"]
+    if not set(keys) <= set(table) or table.duplicated(keys).any():
+        raise InputError(
+            f"{path} was edited, and no longer names each sample once by its columns study and "
+            "sample. Restore them, or delete the file to go on with the stored metadata."
+        )
+    table = stored[keys].astype(object).merge(table, how="left", on=keys).set_axis(stored.index)
+    columns = stored.columns.union(table.columns, sort=False).drop(
+        [*keys, "id", *_DERIVED], errors="ignore"
+    )
+    now, then = table.reindex(columns=columns), stored.reindex(columns=columns)
+
+    def is_same(column: str) -> bool:
+        texts = [as_text(part[column]).fillna("") for part in (now, then)]
+        numbers = [as_number(part[column]) for part in (now, then)]
+        is_flag = pd.api.types.is_bool_dtype(then[column])
+        same_text = (
+            texts[0].str.lower() == texts[1].str.lower() if is_flag else texts[0] == texts[1]
+        )
+        return bool((same_text | (numbers[0] == numbers[1])).all())
+
+    changed = [column for column in columns if not is_same(column)]
+    return table[keys].join(now[changed]).reset_index(drop=True) if changed else None
 
 
 def as_list(given: Any) -> list[Any]:

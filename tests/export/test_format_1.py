@@ -8,6 +8,10 @@ import pytest
 from scipy.stats import zscore
 
 import featmatch
+from featmatch.model.run import FORMAT_VERSION
+
+# The stored studies state no polarity, which some exports warn of.
+pytestmark = pytest.mark.filterwarnings("ignore:.*--polarity")
 
 # Synthetic studies, as the first release stored them. Never regenerate the folder.
 FORMAT_1 = Path(__file__).parents[1] / "merging" / "format_1"
@@ -25,13 +29,13 @@ def assert_is_the_stored_result(result):
         assert pooled.var[column].dropna().to_dict() == merged[column].dropna().to_dict()
 
 
-def test_it_opens_and_is_written_again_as_format_2(tmp_path):
+def test_it_opens_and_is_written_again_in_the_current_format(tmp_path):
     loaded = featmatch.load(FORMAT_1)
     assert_is_the_stored_result(loaded)
     loaded.write(tmp_path, export=["xlsx", "mztab", "metaboanalyst", "targets"])
     again = featmatch.load(tmp_path)
     assert_is_the_stored_result(again)
-    assert again.run["format_version"] == 2
+    assert again.run["format_version"] == FORMAT_VERSION
     assert (tmp_path / "report.html").stat().st_size > 10_000
     # As in that release, the harmonised values are the logs' z-scores, with nothing corrected.
     merged = again.merge()

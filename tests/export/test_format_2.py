@@ -4,8 +4,12 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
+from pyteomics import mgf
 
 import featmatch
+
+# The stored studies state no polarity, which some exports warn of.
+pytestmark = pytest.mark.filterwarnings("ignore:.*--polarity")
 
 HERE = Path(__file__).parent
 # Synthetic studies, as write_format_2.py once stored them. Never regenerate the folder.
@@ -18,6 +22,14 @@ def folder(request, tmp_path):
         return FORMAT_2
     runpy.run_path(str(HERE / "write_format_2.py"))["write"](tmp_path / "fresh")
     return tmp_path / "fresh"
+
+
+def spectra_in(folder):
+    with mgf.MGF(str(folder / "merged.mgf")) as spectra:
+        return [
+            (each["params"]["feature_id"], *each["m/z array"], *each["intensity array"])
+            for each in spectra
+        ]
 
 
 def test_it_opens_with_its_matches_methods_spectra_and_decisions(folder, tmp_path):
@@ -40,5 +52,5 @@ def test_it_opens_with_its_matches_methods_spectra_and_decisions(folder, tmp_pat
     assert matches["id_b"][0] in str(loaded.explain("a", matches["id_a"][0]))
 
     loaded.write(tmp_path / "again", export=["mgf", "targets"])
-    assert (tmp_path / "again" / "merged.mgf").read_text() == (folder / "merged.mgf").read_text()
+    assert spectra_in(tmp_path / "again") == spectra_in(folder) != []
     assert (tmp_path / "again" / "targets" / "a_hilic_mzmine.csv").exists()

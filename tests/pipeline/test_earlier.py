@@ -1,5 +1,6 @@
 """Going on from a result."""
 
+import shutil
 from pathlib import Path
 
 import pandas as pd
@@ -105,6 +106,23 @@ def test_a_new_studys_sheet_does_not_reach_earlier_samples_of_the_same_name(stud
     sheet = pd.DataFrame({"sample": new.obs_names, "site": "north"})
     samples = featmatch.match(january, new, samples=sheet).samples
     assert set(samples["study"][samples["site"].notna()]) == {"c"}
+
+
+def test_labels_corrected_in_the_folder_go_on_with_it(january, tmp_path, matched_anew):
+    folder = shutil.copytree(january, tmp_path / "edited")
+    table = pd.read_csv(folder / "merged_samples.csv")
+    table[::-1].to_csv(folder / "merged_samples.csv", index=False, sep=";")
+    featmatch.match(folder)
+    assert not matched_anew  # saving it in another way is no edit
+
+    first, second = table.index[table["outcome"].notna()][[0, -1]]
+    table["outcome"] = table["outcome"].astype(object)
+    table.loc[[first, second], "outcome"] = ["relabelled", None]
+    table.assign(site="north").to_csv(folder / "merged_samples.csv", index=False)
+    samples = featmatch.match(folder).samples
+    assert samples["outcome"].iloc[first] == "relabelled"
+    assert list(samples["outcome"].notna()) == list(table["outcome"].notna())
+    assert set(samples["site"]) == {"north"}
 
 
 def test_what_cannot_be_gone_on_from_is_refused(studies, january):
