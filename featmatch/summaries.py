@@ -21,7 +21,7 @@ from featmatch.model.progress import Progress, silent
 from featmatch.model.settings import PreprocessSettings, Scale, Zeros
 from featmatch.model.summary import FEWEST_PEOPLE
 from featmatch.model.wording import counted
-from featmatch.outcomes import SUBJECT_HEADER, Classes, as_labels, subject_ids
+from featmatch.outcomes import SUBJECT_HEADER, Classes, Sheets, as_labels, subject_ids
 from featmatch.preprocessing import infer_scale, prepare
 from featmatch.preprocessing.study import split_by_method
 from featmatch.readers import StudySource
@@ -48,7 +48,7 @@ def summarise(
     control: Classes = None,
     subject: str | None = None,
     covariates: str | Sequence[str] = (),
-    samples: StudySource | Sequence[StudySource] | None = None,
+    samples: Sheets = None,
     correct: Iterable[str] | str | None = None,
     scale: Scale = "auto",
     zeros: Zeros = "auto",
@@ -97,11 +97,13 @@ def summarise(
     if outcome is None and (case or control or covariates or correct):
         raise InputError("--case, --control, --covariate and --correct need an --outcome.")
     settings = PreprocessSettings(scale, zeros)
-    sheets = samples if isinstance(samples, list | tuple) else [] if samples is None else [samples]
     if output is not None:
+        sheets = samples if isinstance(samples, list | tuple) else [samples]
         require_writable(Path(output).expanduser(), [study, *sheets], force=force)
     progress("Reading", 0, None)
-    data = open_input(study, sheets)
+    data = open_input(study, samples).data
+    if data.n_obs == 0:
+        raise InputError("The table has no samples to summarise. Match it as it is.")
     people = _people(data.obs, subject, outcome)
 
     progress("Summarising", 0, None)

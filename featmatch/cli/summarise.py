@@ -73,12 +73,12 @@ def summarise(
     """
     with lean_imports():
         from featmatch import summaries
-        from featmatch.comparison.inputs import is_result_folder
+        from featmatch.result import is_result
 
     summaries.require_writable(output, [study, *(samples or ())], force=force)
     with shown_progress() as progress:
         table = summaries.summarise(
-            study if is_result_folder(study) else read_one_study(study, context.params),
+            study if is_result(study) else read_one_study(study, context.params),
             output,
             correlations=correlations,
             outcome=outcome,
