@@ -3,6 +3,7 @@ from functools import cache
 import numpy as np
 import pandas as pd
 import pytest
+from anndata import AnnData
 from bs4 import BeautifulSoup
 
 import featmatch
@@ -99,6 +100,49 @@ def unrelated():
     studies = featmatch.simulate(n_features=100, n_samples=12).studies
     studies["b"].var["mz"] += 2000
     return featmatch.match(studies)
+
+
+@pytest.fixture(scope="session")
+def cohorts():
+    """Two cohorts of 80 compounds. The first four are 3 times as high in cases, the fifth is lower.
+
+    The studies name the first differently. `up in a` is raised in one of them only.
+    """
+    rng, studies = np.random.default_rng(0), {}
+    mz, rt = np.sort(rng.uniform(100, 500, 80)), rng.uniform(1, 12, 80)
+    levels = rng.uniform(10, 16, 80)
+    for name, first in (("a", "Adipate"), ("b", "Glutamine")):
+        is_case = np.arange(60) % 2 == 0
+        logs = levels + rng.normal(0, 0.4, (60, 80))
+        logs[is_case, :5] += np.log(3) * np.array([1, 1, 1, 1, -1])
+        logs[is_case, 5] += 1.5 * (name == "a")
+        names = [first, "Urobilin", None, "Creatine", "Taurine", "up in a", "Butyrate"]
+        var = {
+            "mz": mz * (1 + rng.normal(0, 5e-7, 80)),
+            "rt": rt + rng.normal(0, 0.02, 80),
+            "name": names + [None] * 73,
+            "method": np.where(np.arange(80) % 2, "c18", "hilic"),
+        }
+        studies[name] = AnnData(
+            np.exp(logs),
+            pd.DataFrame(
+                {"y": np.where(is_case, "case", "control"), "coin": np.arange(60) // 2 % 2},
+                index=[f"{name}_s{number}" for number in range(60)],
+            ),
+            pd.DataFrame(var, index=[f"{name.upper()}{number}" for number in range(80)]),
+        )
+    return featmatch.match(studies)
+
+
+@pytest.fixture(scope="session")
+def comparison(cohorts):
+    return featmatch.compare(cohorts, outcome="y")
+
+
+@pytest.fixture(scope="session")
+def guided():
+    a, b, c = featmatch.simulate(n_studies=3, n_features=150, n_samples=12).studies.values()
+    return featmatch.match({"a": a, "b": b}, guides={"atlas": c})
 
 
 @pytest.fixture(scope="session")

@@ -2,13 +2,14 @@ import io
 
 import matplotlib
 import numpy as np
+import pandas as pd
 import pytest
 from matplotlib import pyplot
 from matplotlib.figure import Figure
 
 import featmatch
 from featmatch import plots
-from featmatch.views.charts.matching import CurveCharts
+from featmatch.views.match_charts import CurveCharts
 
 
 @pytest.fixture
@@ -16,7 +17,7 @@ def ax():
     return Figure().subplots()
 
 
-@pytest.mark.parametrize("name", plots.__all__)
+@pytest.mark.parametrize("name", sorted(set(plots.__all__) - {"forest", "volcano"}))
 @pytest.mark.parametrize("run", ["simulated", "planted", "unrelated"])
 def test_a_plot_takes_and_returns_axes(name, run, ax, request):
     assert getattr(plots, name)(request.getfixturevalue(run), ax=ax) is ax
@@ -61,18 +62,52 @@ def test_the_overlap_bars_count_the_members(five, ax):
     assert widths.sum(axis=0).tolist() == [study.n_vars for study in five.studies.values()]
 
 
-def test_the_pca_is_that_of_the_harmonised_values(simulated, ax):
+def test_the_pca_is_that_of_the_harmonised_samples_and_shows_the_qcs(simulated, ax):
     merged = simulated.merge(join="inner")
-    values = merged.layers["harmonised"][merged.obs["sample_type"] == "sample"].astype(float)
-    left, strengths, _ = np.linalg.svd(np.nan_to_num(values - np.nanmean(values, axis=0)))
+    values, kinds = merged.layers["harmonised"].astype(float), merged.obs["sample_type"]
+    centred = np.nan_to_num(values - np.nanmean(values[kinds == "sample"], axis=0))
+    axes = np.linalg.svd(centred[kinds == "sample"])[2][:2].T
     drawn = np.vstack([points.get_offsets() for points in plots.pca(simulated, ax=ax).collections])
-    np.testing.assert_allclose(np.abs(drawn), np.abs(left[:, :2] * strengths[:2]), atol=1e-6)
+    expected = np.vstack([centred[kinds == kind] @ axes for kind in ("sample", "qc")])
+    np.testing.assert_allclose(np.abs(drawn), np.abs(expected), atol=1e-6)
+    assert [text.get_text() for text in ax.get_legend().get_texts()] == ["a", "b", "QCs"]
 
 
 def test_before_harmonising_the_first_component_splits_the_studies(simulated, ax):
     plots.pca(simulated, harmonised=False, ax=ax)
-    a, b = (np.sign(points.get_offsets()[:, 0]) for points in ax.collections)
-    assert set(a) == set(-b) and len(set(a)) == 1
+    a, b, qcs_of_a, _ = (np.sign(points.get_offsets()[:, 0]) for points in ax.collections[:4])
+    assert set(a) == set(-b) == set(qcs_of_a) and len(set(a)) == 1
+
+
+def test_a_forced_pair_does_not_stretch_an_axis(cases, ax):
+    decisions = pd.DataFrame({"id_a": ["A0"], "id_b": ["B199"], "decision": ["force"]})
+    assert plots.mz_error(featmatch.match(cases, decisions=decisions), ax=ax).get_ylim()[1] < 10
+
+
+def test_the_volcano_has_every_hit_and_labels_the_strongest(comparison, ax):
+    plots.volcano(comparison, ax=ax)
+    drawn = np.vstack([points.get_offsets() for points in ax.collections])
+    for effect, p_value in comparison.hits[["effect", "p_value"]].to_numpy():
+        assert np.isclose(drawn, [effect, -np.log10(p_value)]).all(axis=1).any()
+    assert {"Urobilin", "Creatine", "Taurine"} <= {text.get_text() for text in ax.texts}
+    assert "Butyrate" not in {text.get_text() for text in ax.texts}
+
+
+def test_the_forest_has_each_study_and_their_combination(comparison, ax):
+    plots.forest(comparison, "butyrate", ax=ax)
+    row = comparison.effects.set_index("name").loc["Butyrate"]
+    assert [label.get_text() for label in ax.get_yticklabels()] == ["a", "b", "Combined"]
+    effect, se = (row[[f"{c}_a", f"{c}_b", c]].to_numpy(float) for c in ("effect", "se"))
+    ends = ax.lines[1].get_xdata().reshape(3, 3)[:, :2]
+    np.testing.assert_allclose(ends, np.c_[effect - 1.96 * se, effect + 1.96 * se], atol=1e-3)
+    with pytest.raises(featmatch.InputError, match="no feature with the id or name 'x'"):
+        plots.forest(comparison, "x")
+
+
+def test_a_pair_with_a_guide_is_plotted_when_it_is_named(guided):
+    own, other = Figure().subplots(2)
+    assert plots.rt_drift(guided, ax=own).get_ylabel() == "RT shift in b (min)"
+    assert plots.rt_drift(guided, "a", "atlas", ax=other).get_ylabel() == "RT shift in atlas (min)"
 
 
 def test_many_studies_need_two_names_in_any_order(five, ax):
@@ -85,4 +120,4 @@ def test_many_studies_need_two_names_in_any_order(five, ax):
 def test_study_names_are_not_read_as_mathematics_or_hidden(simulated, ax):
     result = featmatch.match(*simulated.studies.values(), names=["_a", "$b^^$"])
     plots.pca(result, ax=ax).figure.savefig(io.BytesIO())
-    assert len(ax.get_legend().get_texts()) == 2
+    assert len(ax.get_legend().get_texts()) == 3

@@ -1,44 +1,54 @@
-"""A methods paragraph that states what this run did, and nothing else."""
+"""A methods paragraph for a paper. It states the steps that this run took, and no others."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator, Sequence
+
+import numpy as np
 
 from featmatch.model.evidence import EVIDENCE
 from featmatch.model.pair import PairSummary
 from featmatch.model.records import Records
 from featmatch.model.run import Outcome, PreprocessingFacts, RunRecord, StudyRecord
 from featmatch.model.wording import counted, joined
-from featmatch.views.pair_facts import method_label
+from featmatch.views.pair_facts import fit_numbers, main_pairs, method_label
 from featmatch.views.report.findings import Headline
 
 Summaries = Sequence[PairSummary]
 
 _MOST_NAMED = 8
+_MOST_METHODS_APART = 4
+_FEWEST_FOR_SCATTER = 10
 _INJECTIONS = {"qc": "QC injection", "blank": "blank", "standard": "standard"}
 _PAIRED_BY = {"name": "name", "polarity": "polarity", "matches": "the features that they share"}
 
 
 def methods_paragraph(records: Records, totals: Headline, outcome: Outcome) -> str:
-    run, pairs = records.run, [pair.findings for pair in records.pairs.values()]
+    run, pairs = records.run, [pair.findings for pair in main_pairs(records).values()]
     return " ".join(
         [
             *_studies(run, pairs),
             *_preprocessing(run),
             *_candidates(run, pairs),
             *_confidence(run, pairs),
+            *_further_studies(records),
             *_acceptance(run, pairs, totals),
+            *_scatter(records),
             *(_merging(records, outcome) if totals.n_matches else ()),
         ]
     )
 
 
 def _studies(run: RunRecord, pairs: Summaries) -> Iterator[str]:
-    n_studies, sizes = len(run.studies), [study.n_features for study in run.studies]
-    span = " to ".join(f"{size:,}" for size in sorted({min(sizes), max(sizes)}))
-    which = f"{n_studies} studies ({span} features each)"
-    if n_studies <= _MOST_NAMED:
-        which = joined(map(_described, run.studies))
-    yield f"Features of {which} were matched with featmatch {run.featmatch_version}."
+    studies = [study for study in run.studies if not study.is_guide]
+    guides = [study for study in run.studies if study.is_guide]
+    software, n_studies = f"featmatch {run.featmatch_version}", len(studies)
+    if n_studies == 1:
+        yield (
+            f"Features of {_named(studies)} were matched to those of {_named(guides)} with "
+            f"{software}."
+        )
+    else:
+        yield f"Features of {_named(studies)} were matched with {software}."
     n_possible = n_studies * (n_studies - 1) // 2
     if n_studies > 2 and (run.settings.reference or len(pairs) == n_possible):
         yield f"Each study was matched with {run.settings.reference or 'every other'}."
@@ -47,12 +57,22 @@ def _studies(run: RunRecord, pairs: Summaries) -> Iterator[str]:
             f"Of the {n_possible:,} pairs of studies, {len(pairs):,} were matched, and the others "
             "were linked through those."
         )
+    if guides and n_studies > 1:
+        yield f"Further evidence and names came from {_named(guides)}, without being merged."
     if fits := [fit for pair in pairs for fit in pair.methods]:
         labels = list(dict.fromkeys(map(method_label, fits)))
         named = f" ({', '.join(labels)})" if len(labels) <= _MOST_NAMED else ""
         ways = dict.fromkeys(_PAIRED_BY[fit.paired_by] for fit in fits if fit.paired_by)
         by = f" by {' or '.join(ways)}" if ways else ""
-        yield f"LC methods were paired{by}{named}, and each pair had its own m/z and RT curves."
+        yield f"LC methods were paired{by}{named}{', and matched separately' * (len(labels) > 1)}."
+
+
+def _named(studies: Sequence[StudyRecord]) -> str:
+    if len(studies) <= _MOST_NAMED:
+        return joined(map(_described, studies))
+    sizes = [study.n_features for study in studies]
+    span = " to ".join(f"{size:,}" for size in sorted({min(sizes), max(sizes)}))
+    return f"{len(studies)} studies ({span} features each)"
 
 
 def _described(study: StudyRecord) -> str:
@@ -80,12 +100,12 @@ def _preprocessing(run: RunRecord) -> Iterator[str]:
     covariates = dict.fromkeys(name for s in measured for name in s.preprocessing.adjusted_for)
     steps = [
         *step("log-transformed", lambda facts: "raw" in facts.scale),
-        *step("corrected for each sample's dilution", lambda facts: facts.dilution_removed),
+        *step("normalised to each sample's overall level", lambda facts: facts.dilution_removed),
         *step(f"adjusted for {joined(covariates)}", lambda facts: bool(facts.adjusted_for)),
         "standardised within each study",
     ]
     if measured:
-        yield f"For the matching, intensities were {joined(steps)}."
+        yield f"For the purpose of matching, intensities were {joined(steps)}."
     if left_out := _left_out(measured):
         yield f"The matching left out {left_out}."
 
@@ -151,6 +171,19 @@ def _confidence(run: RunRecord, pairs: Summaries) -> Iterator[str]:
         yield f"The studies shared {counted(len(specimens), 'specimen')}."
 
 
+def _further_studies(records: Records) -> Iterator[str]:
+    if any("studies_for" in pair.candidates for pair in main_pairs(records).values()):
+        yield (
+            "The confidence of each pair was then revised by how its two features matched in the "
+            "other studies."
+        )
+    if kept_out := records.run.kept_out:
+        yield (
+            f"The features of {joined(kept_out)} disagreed with those of the other studies, and "
+            "were not joined with them."
+        )
+
+
 def _acceptance(run: RunRecord, pairs: Summaries, totals: Headline) -> Iterator[str]:
     settings = run.settings.matching
     yield (
@@ -162,7 +195,7 @@ def _acceptance(run: RunRecord, pairs: Summaries, totals: Headline) -> Iterator[
     if made := [
         f"{counted(decisions[k], 'pair')} {k}" for k in ("forced", "rejected") if decisions[k]
     ]:
-        yield f"Manual decisions overruled the model, with {joined(made)}."
+        yield f"On review, the matching was overruled, with {joined(made)}."
     if not totals.n_matches:
         yield "No pair was accepted."
         return
@@ -172,13 +205,50 @@ def _acceptance(run: RunRecord, pairs: Summaries, totals: Headline) -> Iterator[
     )
     if n_empty := sum(not pair.n_matches for pair in pairs):
         yield f"{n_empty} of the {len(pairs)} pairs of studies had none."
-    fits = [fit for pair in pairs for fit in pair.fits]
-    scatters = [
-        _span([fit.mz_scatter_ppm for fit in fits], "ppm around the m/z calibration"),
-        _span([fit.rt_scatter for fit in fits], "min around the drift curve"),
-    ]
-    if scatter := joined(filter(None, scatters)):
-        yield f"The matched pairs had a robust standard deviation of {scatter}."
+
+
+def _scatter(records: Records) -> Iterator[str]:
+    """How far the matches lie from each kind of curve, for the LC methods that have one.
+
+    Forced pairs are left out, since they may lie anywhere.
+    """
+    curves = {
+        "mz": ("mz_residual_ppm", "ppm", "the fitted m/z calibration"),
+        "rt": ("rt_residual", "min", "a monotone curve fitted to the retention times"),
+    }
+    pairs = [pair for pair in main_pairs(records).values() if pair.findings.n_matches]
+    fits = [fit for pair in pairs for fit in pair.findings.fits if fit.n_matches]
+    are_apart = 1 < len(set(map(method_label, fits))) <= _MOST_METHODS_APART
+    for kind, (column, unit, curve) in curves.items():
+        distances: dict[str, list[float]] = defaultdict(list)
+        n_fitted = 0
+        for pair in pairs:
+            table, numbers = pair.candidates, fit_numbers(pair)
+            is_counted = table["accepted"] & table["decision"].isna() & table[column].notna()
+            for number, fit in enumerate(pair.findings.fits):
+                has_curve = fit.mz_calibration if kind == "mz" else fit.rt_drift
+                if has_curve and fit.n_matches and pair.findings.evidence[kind].used:
+                    own = table.loc[is_counted & (numbers == number), column].abs()
+                    distances[method_label(fit) if are_apart else ""] += own.tolist()
+                    n_fitted += 1
+        reaches = [
+            f"{_rounded(np.median(own))} {unit} and 95% within {_rounded(np.quantile(own, 0.95))} "
+            + (f"{unit} for {label}" if label else unit)
+            for label, own in distances.items()
+            if len(own) >= _FEWEST_FOR_SCATTER
+        ]
+        if reaches:
+            some = not are_apart and n_fitted < len(fits)
+            where = f" (in {n_fitted} of the {len(fits)} matchings)" if some else ""
+            yield (
+                f"Around {curve}{where}, half of the matches lay within "
+                f"{'; and within '.join(reaches)}."
+            )
+
+
+def _rounded(value: float) -> str:
+    """To two significant digits, without an exponent."""
+    return np.format_float_positional(value, 2, fractional=False, trim="-")
 
 
 def _merging(records: Records, outcome: Outcome) -> Iterator[str]:
@@ -186,11 +256,12 @@ def _merging(records: Records, outcome: Outcome) -> Iterator[str]:
     kept = "all" if settings.join == "outer" else "those in every study"
     if (settings.min_studies or 1) > 1:
         kept = f"those in at least {settings.min_studies} studies"
-    yield (
-        f"Of {counted(outcome.n_consensus_features, 'consensus feature')}, "
-        f"{outcome.n_shared_features:,} occurred in more than one study; the merged table "
-        f"kept {kept}."
-    )
+    if len(records.studies) > 1:
+        yield (
+            f"Of {counted(outcome.n_consensus_features, 'consensus feature')}, "
+            f"{outcome.n_shared_features:,} occurred in more than one study; the merged table "
+            f"kept {kept}."
+        )
     if "family_id" in features and (n_families := features["family_id"].nunique()) < len(features):
         yield (
             "Grouping the isotopes, adducts and in-source fragments of one compound gave "
@@ -200,17 +271,7 @@ def _merging(records: Records, outcome: Outcome) -> Iterator[str]:
         yield f"Matches gave a putative name to {counted(n_names, 'feature')}."
     if n_chosen := len(records.run.chosen_names):
         yield f"For {counted(n_chosen, 'consensus feature')}, the name was chosen manually."
-    if outcome.n_merged_samples:
-        protected = f", keeping the effect of {settings.protect}" if settings.protect else ""
-        yield f"For pooling, log intensities were centred and scaled within each study{protected}."
-        yield from outcome.corrections
-
-
-def _span(values: Sequence[float | None], unit: str) -> str | None:
-    """One value, or the range of several, to two significant digits."""
-    known = [float(f"{value:.2g}") for value in values if value is not None]
-    ends = dict.fromkeys(f"{end(known):g}" for end in (min, max) if known)
-    return f"{' to '.join(ends)} {unit}" if known else None
+    yield from outcome.corrections_in_methods
 
 
 def _in_some(count: int, pairs: Summaries) -> str:

@@ -1,77 +1,43 @@
 """Assemble report.html, and its short form for notebooks."""
 
-import base64
-import hashlib
-import re
-import shlex
 from collections.abc import Sequence
-from functools import cache
-from graphlib import TopologicalSorter
-from importlib.resources import files
+from dataclasses import replace
 from pathlib import Path
 
 from anndata import AnnData
-from markupsafe import Markup
 
+from featmatch.model.pair import PairSummary
 from featmatch.model.records import Records
-from featmatch.model.run import Outcome, PairSummary
+from featmatch.model.run import Outcome, StudyRecord
+from featmatch.model.study import features_by_method
 from featmatch.model.wording import short_labels
-from featmatch.views.charts.chart import Chart, NoChart
-from featmatch.views.charts.matching import (
+from featmatch.views.charts import Chart, NoChart
+from featmatch.views.inputs import describe_study, file_name
+from featmatch.views.match_charts import (
     MOST_POINTS,
     CurveCharts,
     confidence_chart,
     correlation_chart,
     overlap_chart,
+    pca_chart,
 )
-from featmatch.views.charts.pca import pca_chart
-from featmatch.views.rendering import render
+from featmatch.views.pair_facts import main_pairs
+from featmatch.views.rendering import render, render_page
 from featmatch.views.report.findings import (
     doubts,
-    flagged_in_files,
+    guide_overviews,
     headline,
     matched_share,
     study_overviews,
+    to_review,
 )
-from featmatch.views.report.inputs import coverage, describe_input
 from featmatch.views.report.methods import methods_paragraph
+from featmatch.views.report.pairs import shown_study_pairs
 from featmatch.views.report.review import review_data
 
-# Join the page's script modules into one inline script, since the page can load no file.
-
-_IMPORT = re.compile(r'^import (\{[^}]*\}) from "\./(\w+)\.js";$', re.MULTILINE)
-_EXPORT = re.compile(r"^export (?=(?:const|function) (\w+))", re.MULTILINE)
-
-
-@cache
-def page_script() -> str:
-    """Each module keeps its own scope, and runs after those that it imports.
-
-    The modules use only `import { a, b } from "./name.js";`, `export const` and `export function`.
-    """
-    paths = sorted((files("featmatch.views.report") / "scripts").iterdir(), key=str)
-    sources = {
-        path.name.removesuffix(".js"): path.read_text(encoding="utf-8")
-        for path in paths
-        if path.name.endswith(".js")
-    }
-    imports = {name: [used for _, used in _IMPORT.findall(text)] for name, text in sources.items()}
-    parts = ["const modules = {};"]
-    for name in TopologicalSorter(imports).static_order():
-        body = _EXPORT.sub("", _IMPORT.sub(r"const \1 = modules.\2;", sources[name]))
-        exported = ", ".join(_EXPORT.findall(sources[name]))
-        parts.append(
-            f"modules.{name} = await (async () => {{\n{body}return {{ {exported} }};\n}})();"
-        )
-    return "\n\n".join(parts)
-
-
-# Assemble report.html, and its short form for notebooks.
-
-_TEMPLATES = "featmatch.views.report"
-_DECISIONS_FILE = "decisions.csv"
 # Together with the review data's own budget, these keep the page under 10 MB.
 _MOST_PAIRS_LISTED, _MOST_PAIRS_PLOTTED, _POINTS_FOR_ALL_PAIRS = 300, 28, 15_000
+_MOST_INPUT_LINES, _MOST_INPUT_ITEMS = 80, 40
 _FEW_STUDIES = 12
 """Up to this many get a column each in the overview, and a bar each in a chart."""
 
@@ -84,44 +50,68 @@ def pooled_charts(records: Records, merged: AnnData) -> list[Chart | NoChart]:
 def write_report(
     records: Records, pooled: Sequence[Chart | NoChart], outcome: Outcome, path: Path
 ) -> None:
-    run, totals, script = records.run, headline(records), page_script()
-    plotted = _weakest(run.pairs, _MOST_PAIRS_PLOTTED)
-    n_fits = sum(len(pair.fits) for pair in plotted)
-    points = min(MOST_POINTS, _POINTS_FOR_ALL_PAIRS // n_fits)
-    overviews = study_overviews(records) if len(run.studies) > 2 else []
-    are_few = len(run.studies) <= _FEW_STUDIES
-    rerun = run.command and [*run.command.words, "--force", "--decisions", _DECISIONS_FILE]
-    page = render(
-        "report.html",
-        package=_TEMPLATES,
+    run, totals, review = records.run, headline(records), review_data(records)
+    pairs = [pair.findings for pair in shown_study_pairs(records).values()]
+    plotted = _weakest(pairs, _MOST_PAIRS_PLOTTED)
+    points = min(MOST_POINTS, _POINTS_FOR_ALL_PAIRS // sum(len(pair.fits) for pair in plotted))
+    overviews = study_overviews(records) if len(records.studies) > 2 else []
+    are_few = len(records.studies) <= _FEW_STUDIES
+    if len(records.studies) == 1:
+        pooled = []
+    elif are_few:
+        pooled = [overlap_chart(records), *pooled]
+    page = render_page(
+        "report",
+        packed=review.packed,
         run=run,
+        studies=[study for study in run.studies if not study.is_guide],
+        main_pairs=[pair.findings for pair in main_pairs(records).values()],
+        n_pairs=len(pairs),
         outcome=outcome,
         are_few=are_few,
-        labels=short_labels(records.studies),
+        labels=short_labels(records.all_studies),
         headline=totals,
         doubts=doubts(records, overviews),
-        flagged=flagged_in_files(outcome),
-        coverages={name: coverage(study.var) for name, study in records.studies.items()},
+        to_review=to_review(records, outcome, review),
+        method_sizes={name: _method_sizes(study) for name, study in records.all_studies.items()},
         overviews=overviews,
-        listed_pairs=_weakest(run.pairs, _MOST_PAIRS_LISTED),
+        guides=guide_overviews(records),
+        listed_pairs=_weakest(run.own_pairs, _MOST_PAIRS_LISTED),
         plotted_pairs=[(pair, _pair_charts(records, pair, points)) for pair in plotted],
-        pooled_charts=[
-            *([overlap_chart(records)] if are_few else []),
-            *pooled,
-        ],
-        review=review_data(records),
-        decisions_file=_DECISIONS_FILE,
-        command=rerun and shlex.join(rerun),
-        inputs={name: describe_input(records, name) for name in records.studies},
+        pooled_charts=pooled,
+        review=review,
+        inputs=[(study, _input_lines(records, study)) for study in run.studies],
         methods=methods_paragraph(records, totals, outcome),
-        script=Markup(script),
-        script_hash=base64.b64encode(hashlib.sha256(script.encode()).digest()).decode(),
     )
     path.write_text(page, encoding="utf-8", errors="backslashreplace")
 
 
 def notebook_summary(records: Records) -> str:
-    return render("notebook.html", package=_TEMPLATES, run=records.run, doubts=doubts(records))
+    return render("notebook.html", run=records.run, doubts=doubts(records))
+
+
+def _method_sizes(study: AnnData) -> dict[str | None, int]:
+    """The number of features of each LC method, and under None that of the whole study."""
+    sizes = {name: len(features) for name, features in features_by_method(study.var).items()}
+    return sizes | {None: study.n_vars}
+
+
+def _input_lines(records: Records, study: StudyRecord) -> list[tuple[str, str]]:
+    """How a study was read. Results of format 1 stored the folders of files, which stay out."""
+    path = file_name(study.path or "")
+    reading = replace(study.reading, path=path, companions=(), spectra_files=())
+    data = records.all_studies[study.name]
+    first, *rest = describe_study(data, reading, study.preprocessing, most=_MOST_INPUT_ITEMS)
+    side_files = [file for file in records.run.side_files if file.study == study.name]
+    lines = [
+        first,
+        ("SHA-256", study.sha256 or ""),
+        *(("Read with", f"{file_name(f.path or 'a table')} ({f.role})") for f in side_files),
+        ("Merged from", ", ".join(study.merged_from)),
+        *rest[:_MOST_INPUT_LINES],
+        *(("Note", note) for note in study.preprocessing.notes),
+    ]
+    return [(label, text) for label, text in lines if text]
 
 
 def _pair_charts(records: Records, pair: PairSummary, points: int) -> list[Chart | NoChart]:
@@ -135,4 +125,4 @@ def _weakest(pairs: Sequence[PairSummary], most: int) -> list[PairSummary]:
     """The pairs in their order; of too many, those that matched least, the weakest first."""
     if len(pairs) <= most:
         return list(pairs)
-    return sorted(pairs, key=lambda pair: matched_share(pair))[:most]
+    return sorted(pairs, key=matched_share)[:most]
