@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 from scipy.special import ndtri
 
-from featmatch.comparison.records import Methods, StudyDesign
+from featmatch.comparison.records import Methods
 from featmatch.comparison.text import (
     count_findings,
     describe_samples,
@@ -72,25 +72,24 @@ def comparison_page(effects: pd.DataFrame, methods: Methods) -> str:
         "studies": [
             {
                 "label": labels[study.name],
-                "unit": _unit(study, methods),
-                "source": _SOURCES.get(getattr(study, "source", "")),
-                "is_selected": getattr(study, "is_selected", False),
+                "unit": study.unit,
+                "source": _SOURCES.get(study.source),
+                "is_selected": study.is_selected,
             }
             for study in methods.studies
         ],
         "features": _rounded(features, digits),
         "estimates": _rounded(estimates, digits),
     }
-    flags = effects.reindex(columns=["name_conflict", "depends_on_dilution"], fill_value=False)
     return render_page(
         "compare",
         packed=pack(content),
         question=question,
         counts=counts,
         findings=findings(counts, question.fdr),
-        cautions=[*getattr(methods, "cautions", ()), *methods.warnings],
-        n_conflicts=int((flags["name_conflict"] & (is_hit | effects["replicates"])).sum()),
-        n_dependent=int(flags["depends_on_dilution"].sum()),
+        cautions=[*methods.cautions, *methods.warnings],
+        n_conflicts=int((effects["name_conflict"] & (is_hit | effects["replicates"])).sum()),
+        n_dependent=int(effects["depends_on_dilution"].sum()),
         n_detailed=n_detailed if n_detailed < len(effects) else None,
         studies={study.name: describe_samples(study) for study in methods.studies},
         charts=[volcano_chart(effects, methods), *_study_against_study(effects, methods)],
@@ -129,10 +128,6 @@ def _study_labels(methods: Methods) -> dict[str, str]:
     return short_labels(study.name for study in methods.studies)
 
 
-def _unit(study: StudyDesign, methods: Methods) -> str:
-    return getattr(study, "unit", methods.question.unit)
-
-
 def _positive_side(methods: Methods) -> str:
     question = methods.question
     if question.contrast:
@@ -165,7 +160,7 @@ def volcano_chart(effects: pd.DataFrame, methods: Methods) -> Chart | NoChart:
 def _label(feature: pd.Series) -> str:
     if pd.isna(feature["name"]):
         return feature["id"]
-    return feature["name"] + "?" * bool(feature.get("name_conflict"))
+    return feature["name"] + "?" * bool(feature["name_conflict"])
 
 
 class _Spot(NamedTuple):
@@ -229,10 +224,10 @@ def _study_against_study(effects: pd.DataFrame, methods: Methods) -> Iterator[Ch
             yield NoChart(title, "No feature was tested in both.")
             continue
         xs, ys = both[columns].to_numpy(float).T
-        are_alike = _unit(one, methods) == _unit(other, methods)
+        are_alike = one.unit == other.unit
         x, y = (
             Axis.around(
-                f"Effect in {labels[study.name]} ({shortened(_unit(study, methods), 25)})",
+                f"Effect in {labels[study.name]} ({shortened(study.unit, 25)})",
                 *((xs, ys) if are_alike else (own,)),
                 0,
             )
@@ -270,12 +265,9 @@ def forest_chart(feature: pd.Series, methods: Methods) -> Chart | NoChart:
     studies = [study for study in methods.studies if pd.notna(feature[f"effect_{study.name}"])]
     if not studies:
         return NoChart(title, "No study could test this feature.")
-    names = [
-        labels[s.name] + ("" if _unit(s, methods) == unit else f" ({_unit(s, methods)})")
-        for s in studies
-    ]
+    names = [labels[s.name] + ("" if s.unit == unit else f" ({s.unit})") for s in studies]
     suffixes = [f"_{study.name}" for study in studies]
-    kinds = ["selected" if getattr(s, "is_selected", False) else "study" for s in studies]
+    kinds = ["selected" if s.is_selected else "study" for s in studies]
     if pd.notna(feature["effect"]) and kinds.count("study") > 1:
         names, suffixes, kinds = [*names, "Combined"], [*suffixes, ""], [*kinds, "combined"]
     effect, se = (

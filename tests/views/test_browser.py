@@ -525,6 +525,14 @@ def test_hits_can_be_filtered_and_sorted(show_comparison, comparison):
         assert len({len(text.partition(".")[2]) for text in column(page, title)}) == 1
 
 
+def test_a_hit_whose_studies_name_different_compounds_is_flagged(show_comparison, comparison):
+    page = show_comparison(comparison)
+    page.get_by_role("link", name="with conflicting names").click()
+    assert column(page, "Finding") == ["replicates name conflict"]
+    assert all(name in page.inner_text("#panel .alert") for name in ("Adipate", "Glutamine"))
+    assert sum(text.endswith("?") for text in page.locator("#plots text").all_text_contents()) == 1
+
+
 def test_the_header_stays_in_view(show_comparison, comparison):
     page = show_comparison(comparison)
     page.set_viewport_size({"width": 1500, "height": 400})
