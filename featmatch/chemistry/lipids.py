@@ -48,6 +48,7 @@ _CHAIN_LIST = re.compile(
     rf"(?:(?<![a-z\d])(?!pc\d)|(?<=[a-z])(?=\d)){_ANY_CHAIN}(?:(?:{_BETWEEN_CHAINS}){_ANY_CHAIN})+",
     re.I,
 )
+_HINT_OF_CHAIN = re.compile(r"\d:\d|c\d")
 _CARBONS_AND_BONDS = re.compile(r"[1-9]\d*:\d+")
 # A triglyceride's sum, followed by the one chain whose loss was measured: "TAG54:7-FA18:2".
 _LOST_CHAIN = re.compile(r"(?<=[3-9]\d:\d)(\d?\)?)[ _-]*[\[(]?(?:FA|NL)[ -]?\d+:\d+[\])]?$")
@@ -185,6 +186,8 @@ def read_lipid(name: str) -> Lipid | None:
     >>> lipid.composition, lipid.details
     ('pc 34:1;0', {'chains': '16:0;0 18:1;0'})
     """
+    if not _HINT_OF_CHAIN.search(name):
+        return None
     bare, trivial, isomer = _REMARK.split(name)[:3]
     group, text = _class_and_chains(bare)
     parsed = [_chain(part) for part in re.split(_BETWEEN_CHAINS, text)]

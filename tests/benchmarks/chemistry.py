@@ -92,7 +92,7 @@ def transfer(n_features=5_000):
             studies,
             members.assign(support=0.99),
             matches.assign(confidence=0.99),
-            merged_inputs=(),
+            min_confidence=0.8,
             carry=(),
             shifts={},
         )

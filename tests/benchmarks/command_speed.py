@@ -1,8 +1,9 @@
-"""Time the whole of `featmatch match` against `pandas.read_csv` of its two inputs, in CPU time.
+"""Time the whole of `featmatch match` against `pandas.read_csv` of its two inputs.
 
 python tests/benchmarks/command_speed.py [--features 20000] [--samples 1000] [--digits 10]
 
-Each runs in a new process. The command's start and imports count; pandas' do not.
+Each runs in a new process. The command's start and imports count; pandas' do not. Both
+are timed in CPU time and in wall time, which means something only on a quiet machine.
 
 The ratio depends on how the intensities are written, since pandas slows down with each digit and
 matching does not. Most programs write 6 to 15 significant digits. `--digits 0` gives whole numbers,
@@ -14,6 +15,7 @@ import resource
 import subprocess
 import sys
 import tempfile
+import time
 from pathlib import Path
 
 import numpy as np
@@ -23,9 +25,9 @@ from featmatch.export.tables import write_feature_csv
 
 READ_WITH_PANDAS = """
 import sys, time, pandas
-start = time.process_time()
+cpu, wall = time.process_time(), time.perf_counter()
 tables = [pandas.read_csv(path, dtype={"name": str}) for path in sys.argv[1:]]
-print(time.process_time() - start)
+print(time.process_time() - cpu, time.perf_counter() - wall)
 """
 
 
@@ -45,13 +47,14 @@ def write_inputs(folder, n_features, n_samples, digits):
 
 
 def pandas_seconds(inputs):
-    return float(subprocess.check_output([sys.executable, "-c", READ_WITH_PANDAS, *inputs]))
+    printed = subprocess.check_output([sys.executable, "-c", READ_WITH_PANDAS, *inputs])
+    return [float(seconds) for seconds in printed.split()]
 
 
 def command_seconds(inputs, output):
     def used():
         usage = resource.getrusage(resource.RUSAGE_CHILDREN)
-        return usage.ru_utime + usage.ru_stime
+        return np.array([usage.ru_utime + usage.ru_stime, time.perf_counter()])
 
     start = used()
     command = [sys.executable, "-m", "featmatch", "match", *inputs, "-o", output, "--quiet"]
@@ -79,8 +82,8 @@ def main():
                 written = megabytes(Path(output).rglob("*"))
                 stored = megabytes(Path(output, "store").iterdir())
         print(f"read {megabytes(inputs):.0f} MB, wrote {written:.0f} MB ({stored:.0f} MB in store)")
-    theirs, ours = map(min, zip(*times, strict=True))
-    print(f"pandas {theirs:.2f} s, featmatch match {ours:.2f} s, ratio {ours / theirs:.2f}")
+    for clock, theirs, ours in zip(("CPU", "wall"), *np.min(times, axis=0), strict=True):
+        print(f"{clock}: pandas {theirs:.2f} s, featmatch {ours:.2f} s, ratio {ours / theirs:.2f}")
 
 
 if __name__ == "__main__":
