@@ -48,7 +48,8 @@ _CHARACTER_WIDTH, _LINE_HEIGHT, _LABEL_GAP = 0.0135, 0.045, 0.02
 _FEATURE_COLUMNS = [
     *("id", "name", "names", "name_source", "mz", "rt", "method", "adduct", "polarity"),
     *("family_id", "family_role", "confidence", "n_studies", "effect", "se", "z", "i_squared"),
-    *("p_value", "q_value", "p_value_corrected", "p_value_uncorrected", "replicates"),
+    *("p_value", "q_value", "p_value_corrected", "p_value_uncorrected"),
+    *("p_value_random_effects", "replicates"),
     *("single_study", "name_conflict", "depends_on_dilution", "split_peak", "high_in_blanks"),
 ]
 _ESTIMATE_COLUMNS = ["id", "effect", "se", "p_value", "log2_fold_change"]

@@ -529,7 +529,7 @@ def test_a_hit_whose_studies_name_different_compounds_is_flagged(show_comparison
     page = show_comparison(comparison)
     page.get_by_role("link", name="with conflicting names").click()
     assert column(page, "Finding") == ["replicates name conflict"]
-    assert all(name in page.inner_text("#panel .alert") for name in ("Adipate", "Glutamine"))
+    assert all(name in page.inner_text("#panel dl") for name in ("Adipate", "Glutamine"))
     assert sum(text.endswith("?") for text in page.locator("#plots text").all_text_contents()) == 1
 
 

@@ -14,7 +14,7 @@ from featmatch.views.match_charts import confidence_chart
 from featmatch.views.report import page as report_page
 from featmatch.views.report.findings import doubts
 
-SCATTER = r"within ([\d.]+) (ppm|min) and 95% within ([\d.]+)"
+SCATTER = r"was ([\d.]+) (ppm|min) \(95th percentile ([\d.]+)\)"
 
 
 def words(element):
@@ -67,7 +67,7 @@ def test_the_methods_mention_only_the_steps_taken(simulated, page_of, correct):
 def test_the_methods_describe_no_curve_where_none_was_fitted(cases, page_of):
     b = cases["b"].assign(rt=np.random.default_rng(0).permutation(cases["b"]["rt"]))
     methods = words(page_of(featmatch.match(cases["a"], b)).blockquote)
-    assert "m/z calibration" in methods and "curve" not in methods and " min" not in methods
+    assert "m/z calibration" in methods and "time curve" not in methods and " min " not in methods
 
 
 def test_the_methods_give_the_tail_of_the_scatter_and_leave_out_forced_pairs(cases, page_of):
@@ -138,7 +138,7 @@ def test_a_result_of_format_1_gets_a_whole_report(page_of):
     result = featmatch.load(Path(__file__).parents[1] / "merging" / "format_1")
     page = page_of(result)
     assert f"{len(result.matches)} matches confidence at least 0.8" in words(page)
-    assert "curve fitted to the retention times" in words(page.blockquote)
+    assert "retention-time curve" in words(page.blockquote)
 
 
 def test_a_run_without_mz_claims_no_window(simulated, page_of):

@@ -9,6 +9,7 @@ from featmatch.model.evidence import EVIDENCE
 from featmatch.model.pair import PairSummary
 from featmatch.model.records import Records
 from featmatch.model.run import Outcome, PreprocessingFacts, RunRecord, StudyRecord
+from featmatch.model.summary import is_summary
 from featmatch.model.wording import counted, joined
 from featmatch.views.pair_facts import fit_numbers, main_pairs, method_label
 from featmatch.views.report.findings import Headline
@@ -27,6 +28,7 @@ def methods_paragraph(records: Records, totals: Headline, outcome: Outcome) -> s
     return " ".join(
         [
             *_studies(run, pairs),
+            *_without_samples(records),
             *_preprocessing(run),
             *_candidates(run, pairs),
             *_confidence(run, pairs),
@@ -79,9 +81,19 @@ def _described(study: StudyRecord) -> str:
     sizes = [counted(study.n_features, "feature")]
     if len(study.methods) > 1:
         sizes[0] += f" from {len(study.methods)} LC methods"
+    fewest = min((method.n_samples for method in study.methods), default=study.n_samples)
     if study.n_samples:
         sizes.append(counted(study.n_samples, "specimen" if study.methods else "injection"))
+    if 0 < fewest < study.n_samples:
+        sizes.append(f"at least {fewest:,} on each method")
     return f"{study.name} ({', '.join(sizes)})"
+
+
+def _without_samples(records: Records) -> Iterator[str]:
+    studies = records.all_studies
+    if names := [name for name in studies if is_summary(studies[name])]:
+        which = joined(names) if len(names) <= _MOST_NAMED else f"{len(names)} studies"
+        yield f"Of {which}, only summary statistics of each feature were used."
 
 
 def _preprocessing(run: RunRecord) -> Iterator[str]:
@@ -213,8 +225,8 @@ def _scatter(records: Records) -> Iterator[str]:
     Forced pairs are left out, since they may lie anywhere.
     """
     curves = {
-        "mz": ("mz_residual_ppm", "ppm", "the fitted m/z calibration"),
-        "rt": ("rt_residual", "min", "a monotone curve fitted to the retention times"),
+        "mz": ("mz_residual_ppm", "ppm", "an m/z calibration curve"),
+        "rt": ("rt_residual", "min", "a monotone retention-time curve"),
     }
     pairs = [pair for pair in main_pairs(records).values() if pair.findings.n_matches]
     fits = [fit for pair in pairs for fit in pair.findings.fits if fit.n_matches]
@@ -231,19 +243,15 @@ def _scatter(records: Records) -> Iterator[str]:
                     own = table.loc[is_counted & (numbers == number), column].abs()
                     distances[method_label(fit) if are_apart else ""] += own.tolist()
                     n_fitted += 1
-        reaches = [
-            f"{_rounded(np.median(own))} {unit} and 95% within {_rounded(np.quantile(own, 0.95))} "
-            + (f"{unit} for {label}" if label else unit)
+        medians = [
+            f"{_rounded(np.median(own))} {unit}{f' for {label}' * bool(label)} "
+            f"(95th percentile {_rounded(np.quantile(own, 0.95))})"
             for label, own in distances.items()
             if len(own) >= _FEWEST_FOR_SCATTER
         ]
-        if reaches:
-            some = not are_apart and n_fitted < len(fits)
-            where = f" (in {n_fitted} of the {len(fits)} matchings)" if some else ""
-            yield (
-                f"Around {curve}{where}, half of the matches lay within "
-                f"{'; and within '.join(reaches)}."
-            )
+        if medians:
+            where = "Where one could be fitted, the" if n_fitted < len(fits) else "The"
+            yield f"{where} median distance of the matches from {curve} was {joined(medians)}."
 
 
 def _rounded(value: float) -> str:
@@ -271,7 +279,9 @@ def _merging(records: Records, outcome: Outcome) -> Iterator[str]:
         yield f"Matches gave a putative name to {counted(n_names, 'feature')}."
     if n_chosen := len(records.run.chosen_names):
         yield f"For {counted(n_chosen, 'consensus feature')}, the name was chosen manually."
-    yield from outcome.corrections_in_methods
+    if outcome.corrections_in_methods:
+        yield "The intensities were then harmonised for pooling."
+        yield from outcome.corrections_in_methods
 
 
 def _in_some(count: int, pairs: Summaries) -> str:

@@ -15,7 +15,7 @@ const [GRID, FRAME] = ["#edf0f3", "#8a949e"];
 const FONT = "Helvetica, Arial, sans-serif";
 const [TEXT_SIZE, TITLE_SIZE, LINE_HEIGHT] = [11.5, 13, 16];
 const [MARGIN, BELOW_PLOT, SWATCH] = [3, 40, 16];
-const [TICK_SPACING, PICK_REACH] = [{ x: 46, y: 28 }, 9];
+const [TICK_SPACING, PICK_REACH] = [{ x: 40, y: 24 }, 9];
 const PIN_CORNERS = [[1, -1], [-1, 1], [-1, -1], [1, 1]];
 
 const ruler = document.createElement("canvas").getContext("2d");

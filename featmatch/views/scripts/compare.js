@@ -49,11 +49,12 @@ function featurePanel(feature) {
   const results = resultsOf(feature);
   return [
     element("h3", {}, isolated(get("id")), " ", isolated(get("name")), " ", tagsOf(feature)),
-    get("name_conflict") ? element("p", { class: "alert" }, "The studies name this feature differently, so its name or its match is wrong. ", isolated(get("names"))) : null,
+    get("name_conflict") ? element("p", { class: "alert" }, "The studies name this feature differently. Check the name and the match before you report it.") : null,
     facts([
       ["Position", known([get("mz") && `m/z ${fixed(4)(get("mz"))}`, fixed(2, " min")(get("rt")), get("method"), get("adduct"), get("polarity")])],
+      ["Names", get("names")?.split(" | ").map((name) => element("div", {}, isolated(name))) ?? null],
       ["Name from", get("name") && get("name_source")],
-      ["Test", isTested(feature) ? `p = ${scientific(get("p_value"))}, q = ${scientific(get("q_value"))}${isHit(feature) ? `, within the false discovery rate of ${fdr}` : ""}` : null],
+      ["Test", isTested(feature) ? `p = ${scientific(get("p_value"))}, q = ${scientific(get("q_value"))}${get("single_study") ? "" : ", for a common effect"}` : null],
       ["Heterogeneity", get("i_squared") === null ? null : `I² = ${percent(get("i_squared"))}`],
       ["Dilution", dilutionText(feature)],
       ["Match confidence", confidenceText(get("confidence")) ?? (features.has("confidence") ? "none, as it is in one study only" : null)],
@@ -67,7 +68,8 @@ function featurePanel(feature) {
 
 function dilutionText(feature) {
   const [corrected, uncorrected] = ["p_value_corrected", "p_value_uncorrected"].map((column) => scientific(features.get(column, feature)));
-  return corrected && uncorrected && `p = ${corrected} with the correction, and ${uncorrected} without. A hit must hold either way.`;
+  const text = `p = ${corrected} with the correction, and ${uncorrected} without. A hit must hold either way.`;
+  return corrected && uncorrected && corrected !== uncorrected ? text : null;
 }
 
 function relatives(feature) {
@@ -80,14 +82,15 @@ function relatives(feature) {
 /** Each study's result, and then that of all together if it is another. `ends` bound the interval. */
 function resultsOf(feature) {
   const result = (source, row, label, more) => {
-    const [effect, se, p] = ["effect", "se", "p_value"].map((column) => source.get(column, row));
-    return { label, effect, p, ends: se === null ? null : [effect - intervalWidth * se, effect + intervalWidth * se], ...more };
+    const [effect, se] = ["effect", "se"].map((column) => source.get(column, row));
+    return { label, effect, ends: se === null ? null : [effect - intervalWidth * se, effect + intervalWidth * se], ...more };
   };
   const own = estimatesOf(feature).map((row) => result(estimates, row, studyOf(row).label, {
-    study: studyOf(row), id: estimates.get("id", row), foldChange: estimates.get("log2_fold_change", row),
+    study: studyOf(row), id: estimates.get("id", row), p: estimates.get("p_value", row), foldChange: estimates.get("log2_fold_change", row),
   }));
+  const combined = result(features, feature, "Combined", { study: null, id: null, p: features.get("p_value_random_effects", feature), foldChange: null });
   const isCombined = features.get("effect", feature) !== null && own.filter(({ study }) => !study.is_selected).length !== 1;
-  return isCombined ? [...own, result(features, feature, "Combined", { study: null, id: null, foldChange: null })] : own;
+  return isCombined ? [...own, combined] : own;
 }
 
 /** The same chart as `forest_chart` in comparison/page.py. */
@@ -114,12 +117,12 @@ function forest(feature, results) {
 
 function resultTable(results) {
   const columns = [
-    ["Study", ({ label, study }) => [isolated(label), study?.source ? element("small", {}, ` ${study.source}`) : null], ""],
-    ["Id", ({ id }) => isolated(id), ""],
+    ["Study", ({ label, study, id }) => [isolated(label), element("small", {}, isolated(known([id, study?.source ?? null], ", ")))], "study"],
     ["Effect", ({ effect }) => effectText(effect), "number"],
+    ["Unit", ({ study }) => (study && study.unit !== unit ? study.unit : null), ""],
     ["95% interval", ({ ends }) => ends?.map(effectText).join(" to ") ?? null, "number"],
     ["p", ({ p }) => scientific(p), "number"],
-    ["log2 fold change", ({ foldChange }) => signed(2)(foldChange), "number"],
+    ["log2 FC", ({ foldChange }) => signed(2)(foldChange), "number"],
   ].filter(([, cell]) => results.some((result) => cell(result) !== null));
   return element("div", { class: "scrolls" }, element(
     "table",
@@ -161,10 +164,11 @@ function listOf(name, title, about, isListed, isHiddenIfEmpty = true) {
   return { name, title, about, columns, filters, isHiddenIfEmpty, rows: () => rows, subject: (place) => ({ kind: "feature", place }) };
 }
 
-const TEXTS = ["id", "name", "names", "method", "family_id"];
+const TEXTS = ["id", "name", "method", "family_id"];
+const ownNames = (feature) => features.get("names", feature)?.split(/ \| |: /) ?? [];
 const inFeatures = searchable(
   features,
-  (feature) => [...TEXTS.map((column) => features.get(column, feature)), ...estimatesOf(feature).map(estimates.column("id"))],
+  (feature) => [...TEXTS.map((column) => features.get(column, feature)), ...ownNames(feature), ...estimatesOf(feature).map(estimates.column("id"))],
   features.column("mz"),
 );
 
