@@ -33,6 +33,7 @@ _NO_GROUP = "Sample"
 _FEWEST_IN_GROUP = 3
 _LEAST_SHARE_WITHIN = 0.25
 """Of the labels' variance, within studies and batches. At this share the scatter is doubled."""
+_BELOW_LOWEST = np.log(5)
 _SIGNS = {"+": "_plus_", "<": "_below_", ">": "_above_", "\N{GREEK SMALL LETTER MU}": "u"}
 
 
@@ -119,6 +120,11 @@ def _filled_logs(merged: AnnData, rows: Places, columns: Places) -> tuple[Floats
     not_raw = {done.study for done in corrections_of(merged) if done.scale != "raw"}
     is_raw = ~merged.obs["study"].isin(not_raw).to_numpy()[rows]
     logs = corrected_logs(merged, "filled", rows, columns)
+    # Raised to the samples' lowest value, a clean blank would fail MetaboAnalyst's blank filter.
+    is_blank = (merged.obs["sample_type"] == "blank").to_numpy()[rows]
+    blanks = corrected_logs(merged, "harmonised", rows[is_blank], columns)
+    low = np.fmin.reduce(np.vstack([logs, blanks]), axis=0, initial=np.nan) - _BELOW_LOWEST
+    logs[is_blank] = np.where(np.isnan(blanks), low, blanks)
     if not is_raw.all():
         known = study_numbers(merged)[rows[is_raw] if is_raw.any() else rows]
         location, scale = (

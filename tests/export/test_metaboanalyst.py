@@ -62,3 +62,46 @@ def test_studies_that_share_nothing_give_an_empty_table_and_a_warning(planted, s
         _, labels, values, _ = exported(planted, {"a": study(), "b": study()}, tmp_path, {})
     assert set(labels) == {"Sample"}
     assert values.empty
+
+
+def uneven_studies(study, n_cases):
+    """Two studies of 40, each with its own response and QC pool, and 2 blanks."""
+    rng, studies = np.random.default_rng(0), {}
+    for name, count in zip("ab", (n_cases, 40 - n_cases), strict=True):
+        is_case = np.arange(40) < count
+        logs = np.vstack(
+            [
+                rng.normal(0, 0.5, (40, 30)) + np.outer(is_case, np.arange(30) < 3),
+                rng.normal(0, 1, 30) + rng.normal(0, 0.05, (5, 30)),
+                np.full((2, 30), -5.0),
+            ]
+        )
+        names = [f"{kind}{n}" for n, kind in enumerate([name] * 40 + ["QC"] * 5 + ["Blank"] * 2)]
+        outcome = [*np.where(is_case, "case", "control"), *[None] * 7]
+        values = np.exp(logs + rng.normal(12, 2, 30))
+        studies[name] = study(values=values, samples=names, obs={"outcome": outcome})
+    return studies
+
+
+def test_a_plain_t_test_on_it_is_the_model_with_the_study(planted, study, tmp_path):
+    result = planted(uneven_studies(study, 6), export="metaboanalyst", correct="none")
+    result.write(tmp_path, report=False)
+    table = featmatch.read(tmp_path / "merged_metaboanalyst.csv")
+    logs, label = np.log(table.X), table.obs["class"].to_numpy()
+    cases, controls = logs[label == "case"], logs[label == "control"]
+
+    merged = result.merge()
+    people = merged[merged.obs["sample_type"] == "sample"]
+    design = np.column_stack([people.obs["outcome"] == "case", pd.get_dummies(people.obs["study"])])
+    slopes, squares, *_ = np.linalg.lstsq(design := design.astype(float), np.log(people.X))
+    errors = np.sqrt(squares / 77 * np.linalg.inv(design.T @ design)[0, 0])
+    np.testing.assert_allclose(cases.mean(axis=0) - controls.mean(axis=0), slopes[0], atol=1e-4)
+    np.testing.assert_allclose(ttest_ind(cases, controls).statistic, slopes[0] / errors, atol=1e-3)
+    assert (table.X.max(axis=0) <= 1.001 * merged.X.max(axis=0)).all()
+    assert logs[label == "QC"].std(axis=0).max() < 0.1
+    assert (controls.mean(axis=0) - logs[label == "Blank"]).min() > 4
+
+
+def test_groups_that_nearly_follow_the_studies_are_refused(planted, study, tmp_path):
+    with pytest.raises(featmatch.InputError, match=r"only 19% .* Use featmatch compare"):
+        exported(planted, uneven_studies(study, 2), tmp_path)

@@ -201,8 +201,8 @@ def fit_groups(
     """Regress injections x features on injections x terms, in one group unless they are given."""
     design = np.empty((len(logs), 0)) if design is None else design
     member = np.ones((1, len(logs))) if group is None else membership(group, n_groups)
-    seen = np.isfinite(logs).astype(float)
-    count = member @ seen
+    seen = np.isfinite(logs)
+    count = np.add.reduce(seen, 0, np.int32)[None].astype(float) if group is None else member @ seen
     # Measured from its lowest value, a feature's gaps become zeros without any masking.
     lowest = np.fmin.reduce(logs, axis=0, initial=np.nan)
     height = logs - lowest
@@ -210,18 +210,23 @@ def fit_groups(
     total = member @ height
     mean = total / np.maximum(count, 1)
     squares = np.einsum("nf,nf->f", height, height) - (total * mean).sum(axis=0)
+    level, squares = np.where(count > 0, lowest + mean, 0), squares.clip(0)
 
     covariate_mean = np.empty((*count.shape, design.shape[1]))
+    if design.shape[1] == 0:
+        no_terms = np.empty((len(squares), 0, 0)), np.empty((len(squares), 0))
+        return GroupedFit(count, level, covariate_mean, *no_terms, squares)
+    seen = seen.astype(float)
     for term, column in enumerate(design.T):
         covariate_mean[:, :, term] = (member * column) @ seen / np.maximum(count, 1)
     products = np.tensordot(seen.T, design[:, :, None] * design[:, None, :], axes=1)
     return GroupedFit(
         count=count,
-        mean=np.where(count > 0, lowest + mean, 0),
+        mean=level,
         covariate_mean=covariate_mean,
         information=products - np.einsum("gf,gfi,gfj->fij", count, covariate_mean, covariate_mean),
         score=height.T @ design - np.einsum("gf,gfi->fi", total, covariate_mean),
-        squares=squares.clip(0),
+        squares=squares,
     )
 
 

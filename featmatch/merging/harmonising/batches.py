@@ -39,11 +39,10 @@ class Levelling:
     def offsets(self, logs: Floats) -> tuple[Floats, Flags]:
         """Injections x features to subtract, and the features that the QCs levelled."""
         by_batch, linked, left_out = self._by_qcs(logs[self.qcs])
-        by_qcs = by_batch.any(axis=0)
         further = self._by_samples(logs, by_batch, linked)
         offsets = (by_batch + further)[self.batch]
         offsets[self.qcs] = left_out + further[self.batch[self.qcs]]
-        return offsets, by_qcs
+        return offsets, np.any(by_batch, axis=0)
 
     def levelled_again(self, logs: Floats, filled: Floats) -> Floats:
         """Level the filled logs by their samples, for the features that had gaps in `logs`.
@@ -138,16 +137,15 @@ def plan_batches(
     n_linked = int(np.sum(pools[declared] == 0))
     is_linking = sound_qcs & (pools[batch] == 0) & (n_linked > 1)
     levellings = [Levelling(batch, run.real, is_linking, covariates)]
-    bases, confounded = [], ()
+    bases = []
+    confounded = covariates.confounded if n_linked < len(declared) else ()
     if n_linked > 1:
         which = "the" if n_linked == len(declared) else f"{n_linked} of the {len(declared)}"
         bases.append(f"the pooled QCs of {which} {noun}, where left-out QCs got better")
-    if n_linked < len(declared):
-        confounded = covariates.confounded
-        if not confounded and np.bincount(batch[run.real]).max() > 1:
-            why = " (their QCs are not all one pool)" if pools.max() > 0 else ""
-            other = "other " if bases else ""
-            bases.append(f"the means of the {other}{noun}' samples{why}{keeping(covariates)}")
+    if n_linked < len(declared) and not confounded and np.bincount(batch[run.real]).max() > 1:
+        why = " (their QCs are not all one pool)" if pools.max() > 0 else ""
+        other = "other " if bases else ""
+        bases.append(f"the means of the {other}{noun}' samples{why}{keeping(covariates)}")
 
     plate = np.unique(batch * len(batch) + run.plate, return_inverse=True)[1]
     if len(np.unique(plate[run.real])) > len(declared):

@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
+from scipy.special import ndtr
 
 from featmatch.merging.harmonising.acquisition import Acquisition, Flags, Floats, Places, fit_groups
 from featmatch.merging.harmonising.batches import Levelling, plan_batches
@@ -22,6 +23,8 @@ _FEWEST_FEATURES = 10
 _MOST_ROUNDS, _CONVERGED = 12, 0.01
 _SHARE_UNCLIPPED = 0.75
 """About so many residuals lie within one standard deviation, and follow a change of dilution."""
+_CLEAR_OF_THE_LIMIT = 1.5
+"""In standard deviations. So far above its limit, a feature is expected to be detected."""
 _LEAST_SHARE = 0.03
 """Dilution is left alone if it is less than this share of a typical feature's variance.
 
@@ -58,14 +61,12 @@ class CorrectedBlock:
         A feature that none of them shows stays NaN too.
         """
         logs = self.logs[rows]
-        gaps = np.flatnonzero(np.isnan(logs).any(axis=0))
-        if len(gaps):
-            cells = np.ix_(rows, gaps)
-            some, offsets = logs[:, gaps], self.offsets[cells]
-            limits = detection_limits(some + offsets, self.run.batch[rows]) - offsets
-            limits[~self.measured[cells]] = np.nan
-            logs[:, gaps] = fill_non_detects(some, limits)
-        return logs
+        if not np.isnan(logs).any():
+            return logs
+        offsets = self.offsets[rows]
+        limits = detection_limits(logs + offsets, self.run.batch[rows]) - offsets
+        np.copyto(limits, np.nan, where=~self.measured[rows])
+        return fill_non_detects(logs, limits)
 
     def with_dilution(self) -> "CorrectedBlock":
         """The same features, with the dilution left in."""
@@ -124,10 +125,6 @@ class Corrector:
                 offsets = offsets + by_batch
             yield CorrectedBlock(self._run, features, logs, offsets, self.dilution)
 
-    def blocks(self) -> Iterator[tuple[slice, Floats]]:
-        """Slices of the features, with their corrected logs."""
-        return ((block.features, block.logs) for block in self.corrected())
-
     @property
     def record(self) -> Corrections:
         """What was done, once all blocks have been taken."""
@@ -181,9 +178,10 @@ def learn_dilution(
     spread = np.sqrt(np.nanmean((ratios - dilution[:, None])[real] ** 2, axis=0))
     # No handful of features may decide alone.
     spread = np.maximum(spread, max(np.quantile(spread, 0.25), 1e-9))
-    gaps = np.flatnonzero(np.isnan(logs).any(axis=0))
-    limits = detection_limits(run.probe_logs[np.ix_(rows, gaps)], run.batch[rows])
-    limits = limits - drift[np.ix_(rows, gaps)] - mean_sample[gaps]
+    limits = detection_limits(run.probe_logs[rows], run.batch[rows]) - drift[rows] - mean_sample
+    # Without its non-detects, or with them at their limits, a sample can only seem less dilute.
+    at_limits = np.where(np.isnan(ratios), limits, ratios)
+    dilution = np.minimum(dilution, log_dilution(at_limits, np.zeros(1)))
 
     known = real & np.isfinite(design).all(axis=1)
     precision = spread**-2
@@ -191,10 +189,7 @@ def learn_dilution(
         residuals = ratios - dilution[:, None]
         if design.shape[1] and known.any():
             precision = spread**-2 * _least_affected(residuals[known], design[known])
-        pull = residuals.clip(-spread, spread)
-        reach = spread[gaps]
-        below = (limits - dilution[:, None]).clip(-reach, reach)
-        pull[:, gaps] = fill_non_detects(pull[:, gaps], below).clip(-reach, reach)
+        pull = _clipped_and_filled(residuals, limits - dilution[:, None], spread)
         pull -= pull[real].mean(axis=0)
         step = pull @ precision / (_SHARE_UNCLIPPED * precision.sum())
         dilution += step
@@ -209,6 +204,27 @@ def learn_dilution(
     factors = np.zeros(len(run.rows))
     factors[rows] = dilution
     return factors, StepRecord("dilution", len(run.columns), basis)
+
+
+def _clipped_and_filled(residuals: Floats, limits: Floats, spread: Floats) -> Floats:
+    """The residuals within one `spread`, with each gap at its expected value.
+
+    An injection with gaps in features that should lie well above their limits has lost peaks at
+    random. Its gaps then count for less, as they say nothing about its dilution.
+    """
+    pull, is_gap = residuals.clip(-spread, spread), np.isnan(residuals)
+    is_clear = limits < -_CLEAR_OF_THE_LIMIT * spread
+    lost = np.sum(is_gap & is_clear, axis=1) / (is_clear.sum(axis=1) + _FEWEST_FEATURES)
+    row, feature = np.nonzero(is_gap)
+    z = limits[row, feature] / spread[feature]
+    # Below a limit that is itself under the clip, the clipped value is known.
+    near = np.unique(feature[z > -1])
+    reach = spread[near]
+    pull[:, near] = fill_non_detects(pull[:, near], limits[:, near].clip(-reach, reach))
+    too_low = ndtr(z)
+    is_low = too_low / np.maximum(too_low + lost[row] * (1 - too_low), 1e-12)
+    pull[row, feature] = is_low * np.fmax(pull[row, feature], -spread[feature])
+    return pull
 
 
 def _least_affected(residuals: Floats, design: Floats) -> Floats:

@@ -122,7 +122,8 @@ def uneven_covariates(
         if p_value < _UNEVEN_P_VALUE:
             uneven.append((p_value, name, is_confounded, _completed(terms, known, batch)))
 
-    names, design = [], np.empty((len(batch), 0))
+    names: list[str] = []
+    design = np.empty((len(batch), 0))
     for _, name, is_confounded, terms in sorted(uneven, key=lambda found: found[:2]):
         wider = orth(np.hstack([design, terms]), rcond=1e-6)
         # Columns that each vary within the batches can still give the batch away together.

@@ -2,6 +2,7 @@
 
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
+from itertools import compress
 
 import numpy as np
 import pandas as pd
@@ -21,9 +22,9 @@ from featmatch.merging.harmonising.acquisition import (
     solve,
 )
 from featmatch.merging.harmonising.batches import Levelling
-from featmatch.merging.harmonising.correction import Corrector
+from featmatch.merging.harmonising.correction import CorrectedBlock, Corrector
 from featmatch.merging.harmonising.covariates import protected_design, uneven_covariates
-from featmatch.merging.harmonising.non_detects import measured_batches, non_detect_value
+from featmatch.merging.harmonising.non_detects import measured_batches
 from featmatch.merging.harmonising.quality_controls import (
     FEWEST_QCS_PER_BATCH,
     qc_pools,
@@ -229,13 +230,14 @@ def _add_file(table: _Table, run: Acquisition, corrector: Corrector) -> _File:
 
     def blocks() -> Iterator[tuple[Floats, Floats]]:
         for block in corrector.corrected():
-            logs = block.logs
-            filled = _filled(logs, block.filled(run.real), run.real)
-            filled[~block.measured] = np.nan
+            logs, filled = block.logs, _filled(block, run.real)
             for levelling in corrector.levellings:
                 filled = levelling.levelled_again(logs, filled)
-            n_measured = block.measured[run.real].sum(axis=0)
-            rate = np.isfinite(logs)[run.real].sum(axis=0) / np.maximum(n_measured, 1)
+            n_detected, n_measured = (
+                np.add.reduce(cells[run.real], 0, np.int32)
+                for cells in (np.isfinite(logs), block.measured)
+            )
+            rate = n_detected / np.maximum(n_measured, 1)
             cv, _ = qc_variation(np.exp(logs[qcs]), corrector.qc_pool[qcs])
             quality[:, block.features] = rate, cv
             yield logs, filled
@@ -246,16 +248,17 @@ def _add_file(table: _Table, run: Acquisition, corrector: Corrector) -> _File:
     return _File(run.rows, part.columns, run.real, corrector.qc_pool, rate, cv, part, record)
 
 
-def _filled(logs: Floats, filled_samples: Floats, real: Flags) -> Floats:
-    """The filled samples among the other injections, which are raised to a non-detect's value."""
-    fit = fit_groups(logs[real])
+def _filled(block: CorrectedBlock, real: Flags) -> Floats:
+    """The filled samples among the other injections, which are raised to the lowest of them."""
+    samples = block.filled(real)
+    floor = np.fmin.reduce(samples, axis=0)
     # A feature that no sample shows is constant in them, and any low number will do for it.
-    spread = _Standard.of(fit, fit.mean[0]).scale
-    lowest = np.fmin.reduce(logs[real], axis=0)
-    floor = non_detect_value(lowest, spread, fit.count[0], int(real.sum()))
-    floor = np.where(np.isnan(floor), np.nan_to_num(np.fmin.reduce(logs, axis=0)), floor)
-    filled = np.fmax(logs, floor)
-    filled[real] = np.where(np.isnan(filled_samples), floor, filled_samples)
+    unseen = np.flatnonzero(np.isnan(floor))
+    floor[unseen] = np.nan_to_num(np.fmin.reduce(block.logs[:, unseen], axis=0))
+    samples[:, unseen] = floor[unseen]
+    filled = np.empty_like(block.logs)
+    filled[real], filled[~real] = samples, np.fmax(block.logs[~real], floor)
+    filled[~block.measured] = np.nan
     return filled
 
 
@@ -334,7 +337,7 @@ def _common_dilution(files: Sequence[_File], qc_level: Floats) -> Floats:
     )
     dilution = (np.median(qc_level) * is_skipped.all() - qc_level) * is_skipped
     dilution[np.abs(dilution) < _LEAST_DILUTION] = 0
-    for file in (files[k] for k in np.flatnonzero(dilution)):
+    for file in compress(files, dilution):
         done = StepRecord("dilution", file.record.n_features, "the samples' mean ratio to the QCs")
         steps = (done if step.step == "dilution" else step for step in file.record.steps)
         file.record = replace(file.record, steps=(*steps,))

@@ -22,7 +22,7 @@ def measured_batches(detected: Flags, batch: Places, n_batches: int) -> Flags:
     count = membership(batch, n_batches) @ detected.astype(float)
     is_empty = (count == 0) & (size[:, None] > 0)
     n, k = len(batch), count.sum(axis=0)
-    ways = _log_choose(np.count_nonzero(size), is_empty.sum(axis=0))
+    ways = _log_choose(int(np.count_nonzero(size)), is_empty.sum(axis=0))
     chance = ways + _log_choose(n - size @ is_empty, k) - _log_choose(n, k)
     return ~(is_empty & (chance < np.log(_ABSENCE_P_VALUE)))
 
@@ -57,24 +57,41 @@ def fill_non_detects(logs: Floats, limits: Floats) -> Floats:
     >>> fill_non_detects(logs, limits=np.full((4, 1), 3.0))[-1]
     array([1.5])
     """
-    fit = fit_groups(logs)
-    # Features x injections from here on. A limit sorts just before a value that equals it.
-    keys = np.where(np.isnan(logs), limits - 1e-9, logs).T.copy()
-    order = np.argsort(keys, axis=1) + np.arange(0, keys.size, len(logs))[:, None]
-    is_detected = np.isfinite(logs).T.ravel()[order]
-    values = keys.ravel()[order]
+    is_gap = np.isnan(logs)
+    row, feature = _cells(is_gap)
+    filled = logs.copy()
+    filled[row, feature] = bounds = limits[row, feature] - 1e-9  # Before a value that equals it.
+    n = len(logs) - np.bincount(feature[np.isnan(bounds)], minlength=logs.shape[1])
+    fit, lowest = fit_groups(logs), np.fmin.reduce(logs, axis=0)
+    # Only the cells up to a feature's highest limit matter. They are sorted, feature by feature.
+    highest = np.full(len(lowest), -np.inf)
+    np.fmax.at(highest, feature, bounds)
+    row, feature = _cells(filled <= highest)
+    if len(row) == 0:
+        return filled
+    height = filled[row, feature] - lowest[feature]
+    order = np.argsort(height + feature * (np.ptp(height) + 1))
+    row, feature, height = row[order], feature[order], height[order]
+    size = np.bincount(feature, minlength=len(lowest))
+    first = (np.cumsum(size) - size)[feature]
+    rank = np.arange(len(row)) - first + 1
+    share = ~is_gap[row, feature] / rank
 
-    share = is_detected / np.arange(1, len(logs) + 1)
-    below = np.cumprod((1 - share)[:, ::-1], axis=1)[:, ::-1]
-    mass = np.column_stack([below[:, 1:], np.ones(len(below))]) * share
-    n, tail = np.isfinite(keys).sum(axis=1), below[:, 0]
+    steps = np.cumsum(np.log1p(-share * (rank > 1)))
+    below = size[feature] / n[feature] * np.exp(steps[first + size[feature] - 1] - steps)
+    tail = np.bincount(feature, below * (1 - share) * (rank == 1), len(lowest))
     spread = np.sqrt(fit.variance)
     spread[spread <= 1e-9 * np.abs(fit.mean[0])] = 1
-    lowest = non_detect_value(np.fmin.reduce(logs, axis=0), spread, n * (1 - tail), n)
-    total = np.cumsum(mass * values, axis=1) + (tail * lowest)[:, None]
-    expected = total / np.maximum(below, 1e-300)
-    keys.ravel()[order] = np.where(is_detected, values, expected)
-    return keys.T
+    in_tail = tail * non_detect_value(np.zeros(len(n)), spread, n * (1.0 - tail), n)
+    total = np.cumsum(np.append(0, below * share * height))
+    expected = lowest[feature] + (total[1:] - total[first] + in_tail[feature]) / below
+    filled[row[share == 0], feature[share == 0]] = expected[share == 0]
+    return filled
+
+
+def _cells(flags: Flags) -> tuple[Places, Places]:
+    """As `numpy.nonzero`, which is several times slower in two dimensions."""
+    return np.divmod(np.flatnonzero(flags), flags.shape[1])
 
 
 def non_detect_value(

@@ -92,8 +92,9 @@ def _failed(logs: Floats) -> Flags:
 
 def qc_variation(intensities: Floats, pool: Places) -> tuple[Floats, Floats]:
     """Each feature's coefficient of variation and standard deviation, within the QCs' pools."""
-    fit = fit_groups(intensities, group=pool)
-    relative = fit_groups(intensities / np.where(fit.count, fit.mean, 1)[pool], group=pool)
+    group = pool if pool.any() else None  # One group is quicker.
+    fit = fit_groups(intensities, group=group)
+    relative = fit_groups(intensities / np.where(fit.count, fit.mean, 1)[pool], group=group)
     is_known = (fit.count - 1).clip(0).sum(axis=0) >= _FEWEST_QCS_FOR_VARIATION - 1
     cv, sd = np.sqrt(np.where(is_known, [relative.variance, fit.variance], np.nan))
     return cv, sd
