@@ -1,12 +1,11 @@
 """Put every study's m/z and retention times on the scale of one of them, method by method."""
 
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
 from typing import TypeVar
 
 import numpy as np
-import pandas as pd
 from anndata import AnnData
 from numpy.typing import NDArray
 
@@ -14,108 +13,64 @@ from featmatch.matching.curves import curves_through
 from featmatch.merging.methods import Methods
 from featmatch.merging.originals import Numbering
 from featmatch.model.consensus import Pairs, merged_from
-from featmatch.model.pair import LIKELY, MethodFit, MzCalibration, RtDrift
+from featmatch.model.pair import LIKELY, MethodFit, MzCalibration, PairMatch, RtDrift
+from featmatch.solvers.pairs import Floats
+from featmatch.solvers.pairs import Pairs as IndexPairs
 
-# The fits between studies, method by method, turned into the order of the studies' names.
-#
-# A curve fitted from a to b is not quite the inverse of one from b to a, and the order of the files
-# must not show in the merged table.
-
-_OWN_COLUMNS = ("id", "mz", "rt")
-_SHARED_COLUMNS = ["confidence", "accepted"]
-
-
-@dataclass(frozen=True)
-class FittedPair:
-    """One LC method of each of two studies, which have some accepted pair."""
-
-    study_a: str
-    study_b: str
-    fit: MethodFit
-    candidates: pd.DataFrame
-    """Their ids, positions, residuals, confidences, and whether they are accepted."""
-
-
-def in_name_order(pairs: Pairs, studies: Mapping[str, AnnData]) -> list[FittedPair]:
-    fitted = []
-    for (a, b), pair in pairs.items():
-        for fit in pair.findings.fits:
-            if fit.n_matches:
-                one = FittedPair(
-                    a, b, fit, _candidates_of(fit, pair.candidates, studies[a], studies[b])
-                )
-                fitted.append(one if a < b else _turned(one, pair.findings.mz_shift))
-    return fitted
-
-
-def _candidates_of(
-    fit: MethodFit, candidates: pd.DataFrame, a: AnnData, b: AnnData
-) -> pd.DataFrame:
-    table = candidates[[*_own("ab"), *_SHARED_COLUMNS, "mz_residual_ppm", "rt_residual"]]
-    for ids, study, method in (("id_a", a, fit.method_a), ("id_b", b, fit.method_b)):
-        if method is not None:
-            table = table[study.var["method"].loc[table[ids]].isin([method]).to_numpy()]
-    return table
-
-
-def _own(sides: str) -> list[str]:
-    return [f"{kind}_{side}" for kind in _OWN_COLUMNS for side in sides]
-
-
-def _turned(pair: FittedPair, mz_shift: float) -> FittedPair:
-    table = pair.candidates[_own("ab") + _SHARED_COLUMNS]
-    table = table.set_axis(_own("ba") + _SHARED_COLUMNS, axis=1)
-    mz_a, mz_b, rt_a, rt_b = table[["mz_a", "mz_b", "rt_a", "rt_b"]].to_numpy(float).T
-    confidence = table["confidence"].to_numpy(float)
-    likely = confidence > LIKELY
-    curves = curves_through(
-        (mz_a[likely], mz_b[likely]),
-        (rt_a[likely], rt_b[likely]) if pair.fit.rt_drift else None,
-        confidence[likely],
-        -mz_shift,
-    )
-    table = table.assign(
-        mz_residual_ppm=curves.mz_residual_ppm(mz_a, mz_b).round(3),
-        rt_residual=curves.rt_residual(rt_a, rt_b).round(5),
-    )
-    fit = replace(
-        pair.fit,
-        method_a=pair.fit.method_b,
-        method_b=pair.fit.method_a,
-        mz_calibration=curves.mz_calibration,
-        rt_drift=curves.rt_drift,
-    )
-    return FittedPair(pair.study_b, pair.study_a, fit, table)
-
-
-# Put every study's m/z and retention times on the scale of one of them, method by method.
-
-Floats = NDArray[np.float64]
 Curve = TypeVar("Curve")
 
 
 def choose_scale_study(
-    studies: Mapping[str, AnnData], reference: str | None, *, ties_by_content: bool = False
+    studies: Mapping[str, AnnData],
+    pairs: Pairs,
+    reference: str | None,
+    *,
+    keeps_order: bool = False,
 ) -> str:
     """The study whose m/z and RT the consensus uses. The order of the inputs plays no part.
 
-    A tie goes to the first name, or with `ties_by_content` to the same table under any name.
+    It is the largest of those that drift curves connect with the most others. Among the many
+    studies of which only some pairs are matched, it is the one that was matched with all.
+    A tie goes to the first name, or with `keeps_order` to the first study.
     """
+    neighbours = drift_neighbours(pairs)
 
     def merit(name: str) -> tuple[float, ...]:
         study = studies[name]
         has_mz, has_rt = study.var[["mz", "rt"]].notna().any()
         is_merged = bool(merged_from(study))
-        content = study.var[["mz", "rt"]].sum() if ties_by_content else ()
-        return has_mz, has_rt, name == reference, is_merged, study.n_obs > 0, study.n_vars, *content
+        reach = len(on_one_scale(neighbours, name) & studies.keys())
+        n_matched = sum(name in names and set(names) <= studies.keys() for names in pairs)
+        is_hub = len(studies) > 2 and n_matched == len(studies) - 1
+        given = has_mz, has_rt, name == reference, is_merged
+        return *given, reach, is_hub, study.n_obs > 0, study.n_vars
 
-    return max(sorted(studies), key=merit)
+    return max(studies if keeps_order else sorted(studies), key=merit)
+
+
+def drift_neighbours(pairs: Pairs) -> dict[str, set[str]]:
+    """For each study, those with which it has matches along a drift curve."""
+    neighbours = defaultdict(set)
+    for (a, b), pair in pairs.items():
+        fits = pair.findings.fits if pair.findings.route == "mz" else ()
+        if any(fit.rt_drift and fit.n_matches for fit in fits):
+            neighbours[a].add(b)
+            neighbours[b].add(a)
+    return neighbours
+
+
+def on_one_scale(neighbours: Mapping[str, set[str]], start: str) -> set[str]:
+    """The studies that a chain of drift curves connects with `start`, and itself."""
+    placed, reached = {start}, {start}
+    while reached := set().union(*(neighbours.get(name, ()) for name in reached)) - placed:
+        placed |= reached
+    return placed
 
 
 def common_scale(
     numbering: Numbering,
     methods: Methods,
-    fitted: Sequence[FittedPair],
+    pairs: Pairs,
     shifts: Mapping[str, float],
 ) -> tuple[Floats, Floats]:
     """Each feature's m/z and RT, as its method's scale study would have measured them.
@@ -124,14 +79,14 @@ def common_scale(
     where no chain of drift curves leads to the scale study.
     """
     own_mz, own_rt, neutral_mass = map(numbering.numbers, ("mz", "rt", "neutral_mass"))
-    mz, rt = own_mz.copy(), own_rt.copy()
+    mz, rt, fitted = own_mz.copy(), own_rt.copy(), list(_fits_in_name_order(pairs))
     for number, method in enumerate(methods.each):
         target, own = method.scale_study, method.own_names
         fits = {
-            (pair.study_a, pair.study_b): pair.fit
-            for pair in fitted
-            if pair.study_a in own and pair.fit.method_a in (None, own[pair.study_a])
-            if pair.study_b in own and pair.fit.method_b in (None, own[pair.study_b])
+            (a, b): fit
+            for a, b, fit in fitted
+            if a in own and fit.method_a in (None, own[a])
+            if b in own and fit.method_b in (None, own[b])
         }
         calibrations = _routes(
             {k: f.mz_calibration for k, f in fits.items() if f.mz_calibration}, target
@@ -180,3 +135,50 @@ def _drifted(rt: Floats, route: Sequence[tuple[RtDrift, bool]]) -> Floats:
         beyond = rt - np.clip(rt, start[0], start[-1])
         rt = np.maximum(np.interp(rt, start, end) + slope * beyond, 0).round(4)
     return rt
+
+
+def _fits_in_name_order(pairs: Pairs) -> Iterator[tuple[str, str, MethodFit]]:
+    """Each pair of LC methods that has matches, with curves that run in the order of the names.
+
+    A curve fitted from a to b is not quite the inverse of one from b to a, and the order of the
+    files must not show in the merged table.
+    """
+    for (a, b), pair in pairs.items():
+        for fit in pair.findings.fits:
+            if fit.n_matches:
+                yield (a, b, fit) if a < b else (b, a, _turned(fit, pair))
+
+
+def _turned(fit: MethodFit, pair: PairMatch) -> MethodFit:
+    """The fit from the second study to the first, through the pairs that gave the first fit."""
+    table = pair.candidates
+    confidence = table.get("pair_confidence", table["confidence"]).to_numpy(float)
+    is_used = confidence > LIKELY
+    for column, method in (("method_a", fit.method_a), ("method_b", fit.method_b)):
+        if method is not None and column in table:
+            is_used &= table[column].isin([method]).to_numpy()
+    mz_a, mz_b, rt_a, rt_b = table[["mz_a", "mz_b", "rt_a", "rt_b"]].to_numpy(float)[is_used].T
+    times = (rt_b, rt_a) if fit.rt_drift else None
+    curves = curves_through((mz_b, mz_a), times, confidence[is_used], -pair.findings.mz_shift)
+    return replace(
+        fit,
+        method_a=fit.method_b,
+        method_b=fit.method_a,
+        mz_calibration=curves.mz_calibration,
+        rt_drift=curves.rt_drift,
+    )
+
+
+def within_reach(
+    wanted: Floats, ascending: Floats, reach: Floats
+) -> tuple[NDArray[np.intp], NDArray[np.intp]]:
+    """Every (i, j) for which ascending[j] is within reach[i] of wanted[i].
+
+    >>> within_reach(np.array([2.0, 9.0]), np.array([1.0, 1.8, 2.1]), np.array([0.5, 0.5]))
+    (array([0, 0]), array([1, 2]))
+    """
+    low = np.searchsorted(ascending, wanted - reach)
+    near = IndexPairs.of_ranges(
+        low, np.searchsorted(ascending, wanted + reach) - low, len(ascending)
+    )
+    return near.rows, near.columns

@@ -12,7 +12,6 @@ from featmatch.merging.members import rows_by_study
 from featmatch.merging.originals import OriginalStudy
 from featmatch.model.columns import as_number, as_text
 from featmatch.model.study import reading_facts
-from featmatch.preprocessing import log_values
 from featmatch.preprocessing.dilution import log_dilution
 
 FAMILY_COLUMNS = ("family_id", "family_role", "family_main", "name_inferred")
@@ -60,11 +59,7 @@ def _own_view(original: OriginalStudy) -> tuple[pd.DataFrame, np.ndarray]:
     """One study's features on its own scales, and the profiles of some of its samples."""
     study = original.study
     given = study.var.iloc[original.columns].reset_index(drop=True)
-    rows = original.rows[original.real]
-    rows = rows[np.argsort(original.sample_names[original.real].astype(str))]
-    rows = rows[:: len(rows) // (MAX_SAMPLES + 1) + 1]
-    values = np.asarray(study.X)[np.ix_(rows, original.columns)]
-    logs = log_values(values.astype(float, copy=False), original.scale, original.zeros)
+    logs = original.profiles(MAX_SAMPLES)
     level = pd.DataFrame(logs, copy=False).mean()
     centred = logs - level.to_numpy()
     if len(level) >= _FEWEST_FOR_DILUTION:

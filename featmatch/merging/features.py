@@ -6,15 +6,20 @@ import numpy as np
 import pandas as pd
 from anndata import AnnData
 from numpy.typing import NDArray
+from scipy.sparse import csr_array
 
-from featmatch.merging.coordinates import FittedPair
+from featmatch.merging.coordinates import within_reach
 from featmatch.merging.families import FAMILY_COLUMNS
-from featmatch.merging.members import rows_by_study
+from featmatch.merging.members import Membership, rows_by_study
 from featmatch.merging.methods import Methods
-from featmatch.merging.originals import Numbering, OriginalStudy
+from featmatch.merging.originals import Numbering, OriginalStudy, listed_rows
+from featmatch.merging.same_compounds import fisher_z
 from featmatch.model.columns import as_number, as_text, joined_by_row, plain
 from featmatch.model.consensus import merged_from
 from featmatch.model.effects import brought_effects
+from featmatch.model.pair import LIKELY
+from featmatch.preprocessing.dilution import log_dilution
+from featmatch.solvers.pairs import Indices
 
 # The order of the columns. `id_<study>` follows the first group, and all others the second.
 _FIRST = ("mz", "rt", "name", "method", "polarity", "confidence", "n_studies")
@@ -24,13 +29,8 @@ _SECOND = (
     *("same_compound", "split_peak", "high_in_blanks", "neutral_mass", "ccs"),
     *("inchikey", "database_id", "name_source_id", "name_in_source", "name_transferred"),
     *("name_alternatives", "source_identification_level", "mass_check", "mass_error_ppm"),
-    *(
-        "same_compound_with",
-        "split_peak_with",
-        "high_in_blanks_of",
-        "former_ids",
-        "kept_apart_from",
-    ),
+    *("same_compound_with", "split_peak_with", "high_in_blanks_of"),
+    *("former_ids", "kept_apart_from"),
 )
 _WHERE_GIVEN = ["neutral_mass", "polarity", "method", "ccs"]
 _MERGE_COLUMNS = (
@@ -40,6 +40,18 @@ _MERGE_COLUMNS = (
     *("same_compound", "same_compound_with"),
     *FAMILY_COLUMNS,
 )
+
+# A feature is "as high" in the blanks unless the samples' mean is at least this many times theirs.
+MIN_SAMPLE_TO_BLANK = 2.0
+# The parts of a split peak lie this close: in ppm, and in minutes or as a share of the run.
+_SPLIT_PPM, _PEAK_MINUTES, _PEAK_SHARE = 10.0, 0.1, 0.01
+# Parts that share each sample's area correlate at least this well.
+_LEAST_CORRELATION = 0.5
+# Parts that share out the samples are detected together in at most this share of them.
+_MOST_TOGETHER = 0.2
+# Two peaks that more than this share of the studies resolve are two compounds.
+_MOST_RESOLVING = 1 / 4
+_FEWEST_SAMPLES, _MOST_SAMPLES = 5, 100
 
 
 def merge_columns(studies: Iterable[str]) -> set[str]:
@@ -51,14 +63,14 @@ def merge_columns(studies: Iterable[str]) -> set[str]:
 def describe_features(
     studies: Mapping[str, AnnData],
     originals: Sequence[OriginalStudy],
-    members: pd.DataFrame,
-    methods: Methods,
+    membership: Membership,
     *,
     annotations: pd.DataFrame,
     flags: pd.DataFrame,
     shifts: Mapping[str, float],
 ) -> pd.DataFrame:
     """A row for each consensus feature, by id. `annotations` and `flags` have the same rows."""
+    members = membership.members
     ids = members.groupby("row")["consensus_id"].first()
     rows = rows_by_study(members)
     own = {
@@ -79,7 +91,7 @@ def describe_features(
         for study in originals
     ]
     effects = [table.reindex(ids.index) for table in effects if len(table.columns)]
-    described = _position(Numbering(studies), members, methods, shifts)
+    described = _position(membership.numbering, members, membership.methods, shifts)
     table = pd.concat(
         [
             described[["mz", "rt"]],
@@ -89,6 +101,7 @@ def describe_features(
             annotations,
             described[_WHERE_GIVEN].dropna(axis=1, how="all"),
             flags,
+            membership.former_ids.to_frame("former_ids").dropna(axis=1, how="all"),
             mz_columns,
             rt_columns,
             *effects,
@@ -137,94 +150,99 @@ def _confidence(
     confidence = members.groupby("row")["support"].min()
     for name, study in studies.items():
         if merged_from(study) and "confidence" in study.var:
-            earlier = as_number(study.var["confidence"]).set_axis(rows[name])
+            earlier = as_number(study.var["confidence"]).groupby(rows[name]).min()
             confidence = np.fmin(confidence, earlier.reindex(confidence.index))
     return confidence
 
 
-# Consensus features that deserve a look before they go into statistics.
-
-# A feature is "as high" in the blanks unless the samples' mean is at least this many times theirs.
-MIN_SAMPLE_TO_BLANK = 2.0
-# A peak is this close to its expected place, in robust standard deviations of the matched pairs.
-_NEARBY_SCALES = 4.0
-# However good the alignment, the parts of a split peak lie up to this share of the run apart.
-_PEAK_WIDTH = 0.01
-
-
 def flag_features(
-    studies: Mapping[str, AnnData],
-    parts: Sequence[OriginalStudy],
-    fitted: Sequence[FittedPair],
-    members: pd.DataFrame,
+    studies: Mapping[str, AnnData], parts: Sequence[OriginalStudy], membership: Membership
 ) -> pd.DataFrame:
     """For each consensus row, the flags, and the other rows or the studies that they concern."""
-    ids, rows = members.groupby("row")["consensus_id"].first(), rows_by_study(members)
-    split = _split_peaks(Numbering(studies), fitted, members["row"].to_numpy()).tolist()
-    for name, study in studies.items():
-        if merged_from(study) and "split_peak_with" in study.var:
-            row_of = dict(zip(study.var_names, rows[name].tolist(), strict=True))
-            for feature, others in as_text(study.var["split_peak_with"]).dropna().items():
-                split += [[row_of[feature], row_of[o]] for o in others.split(" | ") if o in row_of]
-    split_with = joined_by_row((row for row, _ in split), ids.iloc[[o for _, o in split]], len(ids))
+    members = membership.members
+    ids, row = members.groupby("row")["consensus_id"].first(), members["row"].to_numpy()
 
+    def each_with_the_other(rows: Indices) -> pd.Series:
+        one, other = np.unique(np.vstack([rows, rows[:, ::-1]]), axis=0).T
+        return joined_by_row(one[one != other], ids.iloc[other[one != other]], len(ids))
+
+    flagged_before = row[listed_rows(studies, membership.numbering, "split_peak_with")]
+    split_with = each_with_the_other(np.vstack([_split_peaks(parts, membership), flagged_before]))
+    rows = rows_by_study(members)
     high = [
-        (row, part.name)
+        (own, part.name)
         for part in sorted(parts, key=lambda part: part.name)
-        for row in rows[part.input_name][part.columns[_high_in_blanks(part)]]
+        for own in rows[part.input_name][part.columns[_high_in_blanks(part)]]
     ]
-    blanks_of = joined_by_row((row for row, _ in high), (name for _, name in high), len(ids))
-    return pd.DataFrame(
-        {
-            "split_peak": split_with.notna(),
-            "split_peak_with": split_with,
-            "high_in_blanks": blanks_of.notna(),
-            "high_in_blanks_of": blanks_of,
-        }
-    )
+    blanks_of = joined_by_row((own for own, _ in high), (name for _, name in high), len(ids))
+    flags = {
+        "split_peak": split_with.notna(),
+        "split_peak_with": split_with,
+        "high_in_blanks": blanks_of.notna(),
+        "high_in_blanks_of": blanks_of,
+    }
+    if len(membership.rejected):
+        flags["kept_apart_from"] = each_with_the_other(row[membership.rejected])
+    return pd.DataFrame(flags)
 
 
-def _split_peaks(
-    numbering: Numbering, fitted: Sequence[FittedPair], row: NDArray[np.intp]
-) -> NDArray[np.intp]:
-    """Pairs of consensus rows that are one peak in one study and two in another."""
-    found = [np.empty((0, 2), dtype=np.intp)]
-    for pair in fitted:
-        a, b, near = pair.study_a, pair.study_b, _nearby(pair)
-        # From here on a feature goes by its consensus row, which no other of its study has.
-        in_a, in_b = row[numbering.of(a, near["id_a"])], row[numbering.of(b, near["id_b"])]
-        in_both = np.intersect1d(row[numbering.span(a)], row[numbering.span(b)], assume_unique=True)
-        for whole, part in ((in_a, in_b), (in_b, in_a)):
-            # A peak with a partner of its own is no part of another.
-            is_free = (part == whole) | ~np.isin(part, in_both)
-            whole, part = whole[is_free], part[is_free]
-            # Any other goes with the nearest, unless a further one is free to be its partner.
-            nearest = np.unique(part, return_index=True)[1]
-            is_open = ~np.isin(whole, in_both)
-            n_open = np.bincount(part, is_open)[part]
-            belongs = nearest[n_open[nearest] == is_open[nearest]]
-            whole, part = whole[belongs], part[belongs]
-            is_split = (np.bincount(whole)[whole] > 1) & (part != whole)
-            found.append(np.column_stack([whole[is_split], part[is_split]]))
-    both_ways = np.concatenate(found)
-    return np.unique(np.concatenate([both_ways, both_ways[:, ::-1]]), axis=0)
+def _split_peaks(parts: Sequence[OriginalStudy], membership: Membership) -> Indices:
+    """Pairs of rows that are two parts of a peak in one study, and the whole peak in another.
+
+    The parts lie side by side, and their values show one compound. Another study has one peak for
+    the two. Unless the parts share out the samples, which two compounds would not, few studies have
+    both.
+    """
+    numbering, links = membership.numbering, membership.links
+    row = membership.members["row"].to_numpy()
+    found, holders = [], np.zeros((row.max() + 1, len({part.name for part in parts})), dtype=bool)
+    for number, part in zip(pd.factorize(np.array([p.name for p in parts]))[0], parts, strict=True):
+        features = numbering.span(part.input_name).start + part.columns
+        holders[row[features], number] = True
+        first, second, is_shared_out = _adjacent_parts(part)
+        found.append((features[first], features[second], is_shared_out))
+    first, second, is_shared_out = map(np.concatenate, zip(*found, strict=True))
+
+    # The whole peak may be matched with neither part, since they are its rivals.
+    ends = np.append(links.first, links.second), np.append(links.second, links.first)
+    confidence = csr_array((np.tile(links.confidence, 2), ends), (len(row), len(row)))
+    split, whole = (confidence[first] + confidence[second] > LIKELY).nonzero()
+    partners = pd.Series(whole).groupby([split, numbering.study[whole]])
+    is_only = partners.transform("size").to_numpy() == 1
+
+    bits = np.packbits(holders, axis=1)
+    one, other = bits[row[first]], bits[row[second]]
+    n_both, n_either = (np.bitwise_count(x).sum(axis=1) for x in (one & other, one | other))
+    n_both = np.maximum(n_both, 1 + np.bincount(split[~is_only], minlength=len(first)) // 2)
+    has_whole = (n_either > n_both) | (np.bincount(split[is_only], minlength=len(first)) > 0)
+    is_split = has_whole & (is_shared_out | (n_both <= np.maximum(_MOST_RESOLVING * n_either, 1)))
+    split, whole = split[is_only & is_split[split]], whole[is_only & is_split[split]]
+    pairs = (first[is_split], second[is_split]), (first[split], whole), (second[split], whole)
+    return row[np.vstack([np.column_stack(each) for each in pairs])]
 
 
-def _nearby(pair: FittedPair) -> pd.DataFrame:
-    """The candidates that lie where a match would, in m/z and in retention time; nearest first."""
-    table, calibration = pair.candidates, pair.fit.mz_calibration
-    drift = pair.fit.rt_drift
-    if not (calibration and drift):
-        return table.iloc[:0]
-    mz_scale = np.interp(table["mz_a"], calibration.mz_a, calibration.scale)
-    rt_scale = np.interp(table["rt_a"], drift.rt_a, drift.scale)
-    rt_window = np.maximum(_NEARBY_SCALES * rt_scale, _PEAK_WIDTH * np.ptp(drift.rt_b))
-    is_near = (table["mz_residual_ppm"].abs() <= _NEARBY_SCALES * mz_scale) & (
-        table["rt_residual"].abs() <= rt_window
-    )
-    distance = np.hypot(table["mz_residual_ppm"] / mz_scale, table["rt_residual"] / rt_scale)
-    near = table.assign(distance=distance)[is_near | table["accepted"]]
-    return near.sort_values(["distance", "id_a", "id_b"])[["id_a", "id_b"]]
+def _adjacent_parts(part: OriginalStudy) -> tuple[Indices, Indices, NDArray[np.bool_]]:
+    """The pairs of a study's features that could be one peak, and which share out the samples."""
+    mz, rt = part.features[["mz", "rt"]].to_numpy(float).T
+    order = np.flatnonzero(np.isfinite(mz + rt))
+    order = order[np.argsort(mz[order], kind="stable")]
+    first, second = within_reach(mz[order], mz[order], 1e-6 * _SPLIT_PPM * mz[order])
+    first, second = order[first[first < second]], order[second[first < second]]
+    width = max(_PEAK_MINUTES, _PEAK_SHARE * np.ptp(rt[order])) if len(order) else 0
+    is_adjacent = np.abs(rt[first] - rt[second]) <= width
+    first, second = first[is_adjacent], second[is_adjacent]
+    if part.real.sum() < _FEWEST_SAMPLES or not len(first):
+        return first, second, np.zeros(len(first), dtype=bool)
+
+    logs = part.profiles(_MOST_SAMPLES)
+    dilution = log_dilution(logs, pd.DataFrame(logs).mean().to_numpy())
+    x, y = logs[:, first], logs[:, second]
+    n_both, n_either = np.isfinite(x + y).sum(axis=0), np.isfinite(np.fmax(x, y)).sum(axis=0)
+    n_fewer = np.minimum(np.isfinite(x).sum(axis=0), np.isfinite(y).sum(axis=0))
+    is_shared_out = (n_both < _MOST_TOGETHER * n_fewer) & (2 * n_either > len(logs))
+    z, weight = fisher_z(x.T - dilution, y.T - dilution)
+    is_one = is_shared_out | (z >= np.arctanh(_LEAST_CORRELATION)) & (weight > 0)
+    return first[is_one], second[is_one], is_shared_out[is_one]
 
 
 def _high_in_blanks(original: OriginalStudy) -> NDArray[np.bool_]:

@@ -1,197 +1,355 @@
-"""Join linked features into groups that have at most one member from each study."""
+"""Assign every feature to a compound, which has at most one feature of each study.
 
-import heapq
-from collections import defaultdict
+The studies take turns. A study's features are taken out of their compounds, and each goes to the
+compound that supports it best, or stays alone. This is repeated until nothing moves, so a late
+study can undo what an early pair got wrong.
+
+A compound's support for a feature is the mean confidence between the feature and its members. For a
+member whose study was matched with the feature's, that is the pair's confidence. Among many batches
+most were not, and for those it is the probability that `_position_odds` gives.
+"""
+
 from dataclasses import dataclass
 
 import numpy as np
+import pandas as pd
 from numpy.typing import NDArray
-from scipy.sparse import coo_array, csr_array
-from scipy.sparse.csgraph import connected_components
 
-# Two groups join only if this share of the comparisons between their members is in favour,
-# so that one stray pair cannot chain two compounds together.
-MIN_AGREEMENT = 0.4
-# A chain whose every member has this much agreement needs no closer look.
-_EVIDENT_AGREEMENT = 0.75
+from featmatch.merging.coordinates import within_reach
+from featmatch.solvers.pairs import Floats, Indices, Pairs
+from featmatch.solvers.partial_matching import propagate_beliefs
+
+Flags = NDArray[np.bool_]
+
+# Half-widths in m/z and retention time, in standard deviations of a difference. The first window
+# holds a feature's possible compounds, and the second the features that show how crowded it is.
+_CANDIDATE_WINDOW, _CROWD_WINDOW = np.array([8.0, 25.0]), np.array([3.0, 25.0])
+# No window is taken to hold fewer other features than this, on average.
+_LEAST_CROWD = 0.02
+# The share of a compound's features whose level says nothing, as when a peak is cut short.
+_STRAY_LEVELS = 0.05
+# The matched members know more than positions do, but mostly from the same positions. So their odds
+# are kept within this factor of even, and count to this power.
+_MOST_MATCHED_ODDS, _MATCHED_POWER = 100.0, 0.5
+_LENIENT_SWEEPS, _MOST_SWEEPS = 2, 8
+# With positions, a few features always waver. Sweeps end when fewer than this share moved.
+_SETTLED = 0.002
+_TIE_COLUMNS = ["confidence", "accepted", "forced", "rejected"]
 
 
 @dataclass(frozen=True)
 class Links:
     """Candidate pairs of features, which are numbered across all the studies."""
 
-    first: NDArray[np.intp]
-    second: NDArray[np.intp]
-    confidence: NDArray[np.float64]
-    accepted: NDArray[np.bool_]
-    forced: NDArray[np.bool_]
+    first: Indices
+    second: Indices
+    confidence: Floats
+    accepted: Flags
 
-    @property
-    def approval(self) -> NDArray[np.float64]:
-        return np.where(self.accepted, 1.0, self.confidence)
+
+@dataclass(frozen=True)
+class Rules:
+    """What a feature needs to join a compound, besides the lack of a member from its study."""
+
+    limits: Floats
+    """Studies x studies: the confidence down to which pairs keep the false discovery rate. NaN for
+    two studies that were not matched. A feature's support must reach its members' mean limit."""
+    min_confidence: float
+    """The support that is needed too, unless the feature has an accepted pair with a member."""
+    forced: Indices
+    rejected: Indices
+    """Pairs of features, as (pairs, 2) arrays, which come before all else."""
+
+
+@dataclass(frozen=True)
+class Positions:
+    """Where the features lie on the common scale. NaN where that is not known."""
+
+    values: Floats
+    """Features x 3: 10^6 ln m/z, retention time, and the level as a standard score."""
+    scatter: Floats
+    """The scale of each value's error."""
+    kind: Indices
+    """Only features of one kind can be one ion."""
 
 
 def group_features(
-    study: NDArray[np.intp], links: Links, rejected: NDArray[np.intp]
-) -> tuple[NDArray[np.intp], NDArray[np.float64]]:
-    """Give each feature a group label, and its support: its mean confidence with the others.
-
-    `study` numbers each feature's study, and `rejected` holds pairs that must stay apart.
-    Ties go to the features with lower numbers.
-    """
-    size = len(study)
-    ends = links.first[links.accepted], links.second[links.accepted]
-    graph = coo_array((np.ones(len(ends[0])), ends), shape=(size, size))
-    chain = connected_components(graph, directed=False)[1].astype(np.intp)
-
-    weight = _pair_weights(chain, study, study[ends[0]], study[ends[1]])
-    agreement = _mean_within(chain, study, weight, links, links.approval)
-    doubtful = [
-        (_members_by_study(chain, study) > 1).nonzero()[1],
-        chain[agreement < _EVIDENT_AGREEMENT],
-        chain[rejected[:, 0]][chain[rejected[:, 0]] == chain[rejected[:, 1]]],
-    ]
-    in_doubt = np.isin(chain, np.concatenate(doubtful))
-    inside = in_doubt[links.first] & (chain[links.first] == chain[links.second])
-
-    clusters = _Clusters(study, weight)
-    clusters.add_links(links, np.flatnonzero(inside), rejected)
-    clusters.join_all()
-    labels = np.where(in_doubt, size + np.arange(size), chain)
-    for members in clusters.members.values():
-        labels[members] = size + min(members)
-    labels = np.unique(labels, return_inverse=True)[1]
-    return labels, _mean_within(labels, study, weight, links, links.confidence)
-
-
-def _members_by_study(labels: NDArray[np.intp], study: NDArray[np.intp]) -> csr_array:
-    """Studies x groups: how many features each study has in each."""
-    return csr_array((np.ones(len(labels)), (study, labels)))
-
-
-def _pair_weights(
-    chain: NDArray[np.intp],
-    study: NDArray[np.intp],
-    first: NDArray[np.intp],
-    second: NDArray[np.intp],
-) -> NDArray[np.float64]:
-    """For two studies, the share of the chains through both in which they match directly.
-
-    Two studies that can hardly be matched, or were not, say little by failing to match a pair.
-    """
-    present = _members_by_study(chain, study).sign()
-    direct = coo_array((np.ones(len(first)), (first, second)), shape=(present.shape[0],) * 2)
-    weight = (direct + direct.T).toarray()
-    one, other = weight.nonzero()
-    shared = present[one].multiply(present[other]).sum(axis=1)
-    weight[one, other] = np.minimum(weight[one, other] / shared, 1)
-    return weight
-
-
-def _mean_within(
-    labels: NDArray[np.intp],
-    study: NDArray[np.intp],
-    weight: NDArray[np.float64],
+    study: Indices,
+    turns: Indices,
     links: Links,
-    values: NDArray[np.float64],
-) -> NDArray[np.float64]:
-    """Each feature's weighted mean link value over the other members of its group."""
-    inside = labels[links.first] == labels[links.second]
-    first, second = links.first[inside], links.second[inside]
-    weighted = weight[study[first], study[second]] * values[inside]
-    total = np.bincount(np.append(first, second), np.tile(weighted, 2), minlength=len(labels))
-    partners = (csr_array(weight) @ _members_by_study(labels, study)).sorted_indices()[
-        study, labels
+    rules: Rules,
+    positions: Positions | None = None,
+    holders: Flags | None = None,
+) -> tuple[Indices, Floats]:
+    """Each feature's compound, and that compound's support for it; NaN for a lone feature.
+
+    `study` numbers each feature's study, and `turns` lists the studies in order. The rows of a
+    merged table stand for features of several studies, which `holders` marks (rows x studies).
+    """
+    compounds = _Compounds(study, len(rules.limits), positions, holders)
+    ties, features = _ties(study, links, rules), pd.Series(study).groupby(study).indices
+    steps = [
+        _Turn(features[number], rules.limits[number], ties[number], rules.min_confidence, compounds)
+        for number in turns.tolist()
+        if number in features
     ]
-    mean = np.divide(total, partners, out=np.full(len(labels), np.nan), where=partners > 0)
-    return mean.round(9)
+    # Until a compound has gathered, its pieces are rivals, and none would be sure enough.
+    for _ in range(_LENIENT_SWEEPS if positions else 0):
+        for step in steps:
+            step.reassign(is_lenient=True)
+    for _ in range(_MOST_SWEEPS):
+        n_moved = sum(step.reassign(is_lenient=False) for step in steps)
+        steps.reverse()  # A change then travels along a chain of studies in both directions.
+        if n_moved <= (_SETTLED * len(study) if positions else 0):
+            break
+    support = np.full(len(study), np.nan)
+    for step in steps:
+        support[step.features] = step.support()
+    return np.unique(compounds.of_feature, return_inverse=True)[1], support.round(9)
 
 
-@dataclass(slots=True)
-class _Tie:
-    """The weighted sum of the links between two clusters."""
+class _Compounds:
+    """The current assignment, with each compound's size, studies and summed positions."""
 
-    confidence: float = 0.0
-    approval: float = 0.0
-    accepted: bool = False
-    forced: bool = False
-    rejected: bool = False
+    def __init__(
+        self, study: Indices, n_studies: int, positions: Positions | None, holders: Flags | None
+    ) -> None:
+        size, self.positions = len(study), positions
+        if holders is None:
+            self.own_bits = np.packbits(np.eye(n_studies, dtype=bool), axis=1)[study]
+        else:
+            self.own_bits = np.packbits(holders, axis=1)
+        self.own_size = np.bitwise_count(self.own_bits).sum(axis=1, dtype=np.intp)
+        self.of_feature = np.full(size, -1)
+        self.size, self.bits = np.zeros(size, dtype=np.intp), np.zeros_like(self.own_bits)
+        self.seen = np.zeros(self.bits.shape[1], dtype=np.uint8)
+        """The studies that have had a turn."""
+        self.kind, self.n_placed = np.zeros((2, size), dtype=np.intp)
+        self.precision, self.weighted = np.zeros((2, size if positions else 0, 3))
 
-    def absorb(self, other: "_Tie") -> None:
-        self.confidence += other.confidence
-        self.approval += other.approval
-        self.accepted |= other.accepted
-        self.forced |= other.forced
-        self.rejected |= other.rejected
+    def remove(self, features: Indices) -> Indices:
+        """Take out the features of one study, and give the compounds in which they were."""
+        before = self.of_feature[features]
+        self.seen |= np.bitwise_or.reduce(self.own_bits[features])
+        self._count(features[before >= 0], before[before >= 0], -1)
+        self.of_feature[features] = -1
+        return before
+
+    def add(self, features: Indices, compounds: Indices) -> None:
+        """A feature whose compound is -1 begins a new one."""
+        is_free, is_new = self.size == 0, compounds < 0
+        is_free[compounds[~is_new]] = False
+        self.of_feature[features] = compounds
+        self.of_feature[features[is_new]] = np.flatnonzero(is_free)[: is_new.sum()]
+        self._count(features, self.of_feature[features], 1)
+
+    def have(self, compounds: Indices, studies: Indices) -> NDArray[np.uint8]:
+        """Compounds x studies: 1 where the compound has a member from the study."""
+        shifts = (7 - studies % 8).astype(np.uint8)
+        return self.bits[np.ix_(compounds, studies // 8)] >> shifts & 1
+
+    def _count(self, features: Indices, compounds: Indices, sign: int) -> None:
+        self.size[compounds] += sign * self.own_size[features]
+        self.bits[compounds] ^= self.own_bits[features]
+        if self.positions:
+            values, scatter = self.positions.values[features], self.positions.scatter[features]
+            is_placed = np.isfinite(values + scatter)[:, :2].all(axis=1)
+            precision = np.where(np.isfinite(values + scatter), scatter**-2, 0)[is_placed]
+            compounds = compounds[is_placed]
+            self.precision[compounds] += sign * precision
+            self.weighted[compounds] += sign * precision * np.nan_to_num(values[is_placed])
+            self.n_placed[compounds] += sign
+            if sign > 0:
+                self.kind[compounds] = self.positions.kind[features[is_placed]]
 
 
-class _Clusters:
-    """Average-linkage clustering: the two clusters with the highest mean confidence join first."""
+def _ties(study: Indices, links: Links, rules: Rules) -> dict[int, pd.DataFrame]:
+    """By study: each link or decision from one of its features, `own`, to an `other`."""
+    columns = {"own": links.first, "other": links.second}
+    tables = [pd.DataFrame(columns | {"confidence": links.confidence, "accepted": links.accepted})]
+    for name, pairs in (("forced", rules.forced), ("rejected", rules.rejected)):
+        tables.append(pd.DataFrame(pairs, columns=list(columns)).assign(**{name: True}))
+    types = dict.fromkeys(columns, np.intp) | dict.fromkeys(_TIE_COLUMNS, float)
+    table = pd.concat(
+        [part.reindex(columns=list(types), fill_value=0).astype(types) for part in tables]
+    )
+    table = pd.concat([table, table.rename(columns={"own": "other", "other": "own"})])
+    rows = table.groupby(study[table["own"]]).indices
+    return {number: table.iloc[rows.get(number, [])] for number in range(len(rules.limits))}
 
-    def __init__(self, study: NDArray[np.intp], weight: NDArray[np.float64]) -> None:
-        self.members: dict[int, list[int]] = {}
-        self._study, self._weight = study, weight
-        self._partners = [{int(s): float(row[s]) for s in row.nonzero()[0]} for row in weight]
-        self._studies: dict[int, set[int]] = {}
-        # By cluster and study: the summed weights between the cluster's members and that study.
-        self._weight_towards: dict[int, dict[int, float]] = {}
-        self._ties: dict[int, dict[int, _Tie]] = defaultdict(dict)
-        self._queue: list[tuple[bool, float, int, int, int]] = []
 
-    def add_links(self, links: Links, chosen: NDArray[np.intp], rejected: NDArray[np.intp]) -> None:
-        ends = links.first[chosen], links.second[chosen]
-        weight = self._weight[self._study[ends[0]], self._study[ends[1]]]
-        sums = weight * links.confidence[chosen], weight * links.approval[chosen]
-        rows = (f.tolist() for f in (*ends, *sums, links.accepted[chosen], links.forced[chosen]))
-        for first, second, *tie in zip(*rows, strict=True):
-            self._ties[first][second] = self._ties[second][first] = _Tie(*tie)
-        for first, second in rejected.tolist():
-            if first in self._ties and second in self._ties:
-                self._ties[first][second] = self._ties[second][first] = _Tie(rejected=True)
-        for feature in self._ties:
-            self.members[feature] = [feature]
-            self._studies[feature] = {int(self._study[feature])}
-            self._weight_towards[feature] = self._partners[self._study[feature]]
-        for first, ties in self._ties.items():
-            for second in ties:
-                if first < second:
-                    self._offer(first, second)
+class _Turn:
+    """Assigns one study's features, given where those of all other studies are."""
 
-    def join_all(self) -> None:
-        while self._queue:
-            *_, first, second, size = heapq.heappop(self._queue)
-            sizes = len(self.members.get(first, ())), len(self.members.get(second, ()))
-            if all(sizes) and sum(sizes) == size:  # otherwise one has changed since the offer
-                self._join(first, second)
+    def __init__(
+        self,
+        features: Indices,
+        limits: Floats,
+        ties: pd.DataFrame,
+        need: float,
+        compounds: _Compounds,
+    ) -> None:
+        self.features, self._compounds, self._min_confidence = features, compounds, need
+        self._partners = np.flatnonzero(np.isfinite(limits))
+        self._limits = limits[self._partners]
+        self._own = np.searchsorted(features, ties["own"])
+        self._other, self._ties = ties["other"].to_numpy(), ties[_TIE_COLUMNS].to_numpy().T
+        self._log_chance = _log_chance(compounds.positions, features)
 
-    def _offer(self, first: int, second: int) -> None:
-        tie = self._ties[first][second]
-        if not tie.accepted or tie.rejected:
-            return
-        fewer, more = first, second
-        if len(self._studies[first]) > len(self._studies[second]):
-            fewer, more = second, first
-        if not self._studies[fewer].isdisjoint(self._studies[more]):
-            return
-        towards = self._weight_towards[more]
-        comparisons = sum(towards.get(study, 0.0) for study in self._studies[fewer])
-        if tie.forced or tie.approval >= MIN_AGREEMENT * comparisons:
-            # Rounding keeps the order of the sums from deciding a tie.
-            mean = round(tie.confidence / comparisons, 9)
-            size = len(self.members[first]) + len(self.members[second])
-            heapq.heappush(self._queue, (not tie.forced, -mean, first, second, size))
+    def reassign(self, *, is_lenient: bool) -> int:
+        """Put each feature where it gains most, and count those that changed their company."""
+        compounds = self._compounds
+        before = compounds.remove(self.features)
+        before[compounds.size[before] == 0] = -1
+        options = self._options()
+        is_eligible = options["is_sure"] | (options["is_plausible"] & is_lenient)
+        options = options[is_eligible & (options["rejected"] == 0) | (options["forced"] > 0)]
+        options = options.sort_values(["forced", "gain", "support"], ascending=False, kind="stable")
+        chosen = np.full(len(self.features), -1)
+        while len(options):
+            best = options[~options["own"].duplicated() & ~options["compound"].duplicated()]
+            chosen[best["own"]] = best["compound"]
+            options = options[(chosen[options["own"]] < 0) & ~options["compound"].isin(chosen)]
+        compounds.add(self.features, chosen)
+        return int((chosen != before).sum())
 
-    def _join(self, kept: int, gone: int) -> None:
-        self.members[kept] += self.members.pop(gone)
-        self._studies[kept] |= self._studies.pop(gone)
-        fewer, more = sorted((self._weight_towards[kept], self._weight_towards.pop(gone)), key=len)
-        self._weight_towards[kept] = more | {s: w + more.get(s, 0.0) for s, w in fewer.items()}
-        ties = self._ties[kept]
-        for other, tie in self._ties.pop(gone).items():
-            del self._ties[other][gone]
-            if other in ties:
-                ties[other].absorb(tie)
-            elif other != kept:
-                ties[other] = self._ties[other][kept] = tie
-        for other in ties:
-            self._offer(min(kept, other), max(kept, other))
+    def support(self) -> Floats:
+        compounds = self._compounds
+        current = compounds.remove(self.features)
+        options = self._options()
+        options = options[options["compound"] == current[options["own"]]]
+        support = np.where(compounds.size[current] > 0, 0, np.nan)
+        support[options["own"]] = options["support"]
+        compounds.add(self.features, current)
+        return support
+
+    def _options(self) -> pd.DataFrame:
+        """Each feature with each compound that is linked to it or near it, and could take it."""
+        compounds, n_all = self._compounds, len(self._compounds.size)
+        target = compounds.of_feature[self._other]
+        is_assigned = target >= 0
+        near = _near(compounds, self.features)
+        linked = self._own[is_assigned] * n_all + target[is_assigned]
+        keys, option = np.unique(np.append(linked, near[0] * n_all + near[1]), return_inverse=True)
+        total, accepted, forced, rejected = (
+            np.bincount(option[: len(linked)], values[is_assigned], len(keys))
+            for values in self._ties
+        )
+        own, compound = np.divmod(keys, n_all)
+        size, has = compounds.size[compound], compounds.have(compound, self._partners)
+        n_matched = has.sum(axis=1, dtype=np.intp)
+        usual = self._limits.mean() if len(self._limits) else self._min_confidence
+        limit = np.where(n_matched > 0, has @ self._limits / np.maximum(n_matched, 1), usual)
+
+        odds, by_position = np.zeros((2, len(keys)))
+        n_unmatched = np.zeros(len(keys))
+        if compounds.positions:
+            features, hedge = self.features[own], n_matched / _MOST_MATCHED_ODDS + 1e-9
+            log_odds = _position_odds(compounds, features, compound) - self._log_chance[own]
+            log_odds += _MATCHED_POWER * np.log(
+                (total + hedge) / (np.maximum(n_matched - total, 0) + hedge)
+            )
+            is_taken = (compounds.bits[compound] & compounds.own_bits[features]).any(axis=1)
+            is_placed = np.isfinite(log_odds) & ~is_taken
+            pairs = Pairs(
+                own, np.unique(compound, return_inverse=True)[1], (len(self.features), len(keys))
+            )
+            odds[is_placed], by_position[is_placed] = _probabilities(
+                pairs[is_placed], log_odds[is_placed], np.isfinite(self._log_chance).sum()
+            )
+            n_unmatched = (size - n_matched) * is_placed
+
+        support = (total + n_unmatched * by_position) / np.maximum(n_matched + n_unmatched, 1)
+        # An accepted pair stands by itself, also where `min_confidence` is below the limit.
+        is_sure = (accepted > 0) & ((support >= limit) | (accepted >= n_matched + n_unmatched))
+        is_sure |= (support >= np.maximum(limit, self._min_confidence)) & (
+            n_unmatched + n_matched > (n_matched > 0)
+        )
+        return pd.DataFrame(
+            {
+                "own": own,
+                "compound": compound,
+                "support": np.where(forced > 0, np.maximum(support, forced / size), support),
+                # Rounding keeps the order of the sums from deciding a tie.
+                "gain": (size * np.maximum(support - limit, 0)).round(9),
+                "forced": forced,
+                "rejected": rejected,
+                "is_sure": is_sure,
+                "is_plausible": (odds > 1) & (n_unmatched > 0),
+            }
+        )
+
+
+def _near(compounds: _Compounds, features: Indices) -> tuple[Indices, Indices]:
+    """Each feature, by its place in `features`, with each compound in its window."""
+    if not (positions := compounds.positions):
+        return features[:0], features[:0]
+    placed = np.flatnonzero(compounds.n_placed)
+    centres = compounds.weighted[placed, :2] / compounds.precision[placed, :2]
+    reach = _CANDIDATE_WINDOW * np.sqrt(2) * positions.scatter[features, :2]
+    own, found = _within_window(positions.values[features, :2], centres, reach)
+    return own, placed[found]
+
+
+def _within_window(wanted: Floats, points: Floats, reach: Floats) -> tuple[Indices, Indices]:
+    order = np.argsort(points[:, 0], kind="stable")
+    known = np.flatnonzero(np.isfinite(wanted + reach).all(axis=1))
+    own, found = within_reach(wanted[known, 0], points[order, 0], reach[known, 0])
+    own, found = known[own], order[found]
+    is_near = np.abs(wanted[own, 1] - points[found, 1]) <= reach[own, 1]
+    return own[is_near], found[is_near]
+
+
+def _log_chance(positions: Positions | None, features: Indices) -> Floats:
+    """The log density of a study's other features around each one, in m/z and retention time.
+
+    Isomers crowd some masses, so it is the mean of the feature's own count and the study's.
+    """
+    if positions is None:
+        return np.full(len(features), np.nan)
+    values = positions.values[features, :2]
+    reach = _CROWD_WINDOW * np.sqrt(2) * positions.scatter[features, :2]
+    own, other = _within_window(values, values, reach)
+    is_rival = (own != other) & (positions.kind[features[own]] == positions.kind[features[other]])
+    count = np.bincount(own[is_rival], minlength=len(features))
+    crowd = np.maximum((count + count.mean()) / 2, _LEAST_CROWD)
+    return np.log(crowd / (2 * reach).prod(axis=1)) + 0 * values.sum(axis=1)
+
+
+def _position_odds(compounds: _Compounds, features: Indices, chosen: Indices) -> Floats:
+    """For each feature and compound, log(m / (n - m) * density of the feature's position).
+
+    A compound that m of the n studies have is in a further one with odds m / (n - m), as in an
+    Indian buffet process. The position has Student's density with 4 degrees of freedom around the
+    members' weighted mean. NaN where either has no position, or they are of different kinds.
+    """
+    positions = compounds.positions
+    assert positions is not None
+    values = positions.values[features]
+    is_placed = (compounds.n_placed[chosen] > 0) & (
+        compounds.kind[chosen] == positions.kind[features]
+    )
+    precision = compounds.precision[chosen]
+    precision = np.where(is_placed[:, None] & (precision > 1e-6), precision, np.nan)
+    scale = np.sqrt(positions.scatter[features] ** 2 + 1 / precision)
+    errors = (values - compounds.weighted[chosen] / precision) / scale
+    mz, rt, level = (0.375 * (1 + errors**2 / 4) ** -2.5 / scale).T
+    level /= np.exp(-(values[:, 2].clip(-3, 3) ** 2) / 2) / np.sqrt(2 * np.pi)
+    level = np.nan_to_num(_STRAY_LEVELS + (1 - _STRAY_LEVELS) * level, nan=1)
+    m = np.maximum(compounds.size[chosen], compounds.own_size[features])
+    n = int(np.bitwise_count(compounds.seen).sum())
+    return np.log(m / np.maximum(n - m, 1) * mz * rt * level)
+
+
+def _probabilities(pairs: Pairs, log_odds: Floats, n_features: int) -> tuple[Floats, Floats]:
+    """Each option's odds against a new compound, and its probability among all its rivals.
+
+    `log_odds` holds if every other feature nearby is a new compound. The share that really are is
+    fitted by expectation-maximisation.
+    """
+    share_new, messages = 0.5, None
+    for _ in range(4):
+        scores = log_odds - np.log(share_new)
+        probability, messages = propagate_beliefs(pairs, scores, messages, sweeps=2)
+        share_new = (n_features - probability.sum() + 1) / (n_features + 2)
+    return np.exp(scores), probability

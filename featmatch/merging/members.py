@@ -1,160 +1,215 @@
-"""The table that says which consensus feature each input feature belongs to."""
+"""Which consensus feature each input feature belongs to: the grouping's inputs, and its table."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
 from math import comb
 
 import numpy as np
 import pandas as pd
 from anndata import AnnData
-from numpy.typing import NDArray
 
-from featmatch.merging.coordinates import FittedPair, common_scale
-from featmatch.merging.grouping import Links, group_features
-from featmatch.merging.methods import Methods, implied_polarities
-from featmatch.merging.misplaced import move_misplaced
-from featmatch.merging.originals import Numbering
-from featmatch.merging.uncompared import join_uncompared
+from featmatch.merging.coordinates import common_scale
+from featmatch.merging.grouping import Links, Positions, Rules, group_features
+from featmatch.merging.ids import earlier_rows, order_and_name
+from featmatch.merging.methods import Methods, implied_polarities, join_methods
+from featmatch.merging.originals import Numbering, OriginalStudy, listed_rows
 from featmatch.model.columns import plain
-from featmatch.model.consensus import MIN_LISTED, Pairs, merged_from
+from featmatch.model.consensus import MIN_LISTED, Pairs
+from featmatch.model.pair import LIKELY
 from featmatch.model.run import RunRecord
+from featmatch.solvers.pairs import Floats, Indices
 
-# The ids and the order of the consensus features.
-#
-# Every input feature has a number that follows from the inputs alone, and a group takes the lowest
-# among its members. So no change in the matches can move an id to another compound, and a group
-# that keeps its members keeps its id. The price is gaps in the numbers.
-
-ID_PREFIX = "FM"
+# In ppm, minutes and standard scores of the level. Copies of a study would otherwise have none.
+_LEAST_SCATTER = np.array([0.1, 0.001, 0.1])
 
 
-def order_and_name(
-    labels: NDArray[np.intp], numbering: Numbering, *, scale_study: str, keeper: str | None
-) -> tuple[NDArray[np.intp], NDArray[np.object_]]:
-    """Each feature's consensus row, and each row's id.
-
-    `keeper` is the merged input whose ids live on. Its rows come first, then the rest by m/z.
-    """
-    mz, rt, study = numbering.numbers("mz"), numbering.numbers("rt"), numbering.study
-    kept = np.arange(len(labels))[numbering.span(keeper) if keeper else slice(0)]
-    kept_ids = numbering.ids()[kept]
-    first = np.unique(labels, return_index=True)[1]
-    new = first[~np.isin(labels[first], labels[kept])]
-    new = new[np.lexsort((new, rt[new], mz[new]))]
-
-    # The scale study's features are numbered first, then each other study's, by m/z.
-    queue = np.lexsort((rt, mz, study, study != numbering.names.index(scale_study)))
-    queue = queue[~np.isin(queue, kept)]
-    groups, lowest = np.unique(labels[queue], return_index=True)
-    numbers = _highest_number(kept_ids) + 1 + lowest[np.searchsorted(groups, labels[new])]
-    ids = [*kept_ids, *(f"{ID_PREFIX}{number:06d}" for number in numbers.tolist())]
-    return np.argsort(labels[np.concatenate([kept, new])])[labels], np.array(ids, dtype=object)
+@dataclass(frozen=True)
+class Membership:
+    members: pd.DataFrame
+    """`Consensus.members`, in the order of `numbering`."""
+    numbering: Numbering
+    methods: Methods
+    links: Links
+    rejected: Indices
+    """The pairs of features that the user keeps apart, in this run or in a merged input's."""
+    former_ids: pd.Series
+    """By row: the ids of earlier rows that it has taken in."""
+    earlier_families: pd.Series
+    """By feature: its `family_id` in the earlier result or merged input."""
 
 
-def _highest_number(ids: NDArray[np.object_]) -> int:
-    numbers = pd.Series(ids, dtype=object).str.extract(rf"^{ID_PREFIX}([0-9]{{1,15}})$")[0]
-    return max(map(int, numbers.dropna()), default=0)
-
-
-# The table that says which consensus feature each input feature belongs to.
-
-
-def collect_links(pairs: Pairs, numbering: Numbering) -> Links:
-    parts = []
-    for (a, b), pair in pairs.items():
-        table = pair.candidates[["id_a", "id_b", "confidence", "accepted", "decision"]]
-        table = table[table["accepted"] | (table["confidence"] >= MIN_LISTED)]
-        parts.append(
-            (
-                numbering.of(a, table["id_a"]),
-                numbering.of(b, table["id_b"]),
-                table["confidence"].to_numpy(dtype=float),
-                table["accepted"].to_numpy(dtype=bool),
-                table["decision"].isin(["forced"]).to_numpy(),
-            )
-        )
-    return Links(*map(np.concatenate, zip(*parts, strict=True)))
-
-
-def build_members(
+def find_members(
     studies: Mapping[str, AnnData],
-    links: Links,
-    methods: Methods,
-    fitted: Sequence[FittedPair],
+    originals: Sequence[OriginalStudy],
+    pairs: Pairs,
     record: RunRecord,
-) -> pd.DataFrame:
-    """`Consensus.members`: a row for each input feature, in the order of `Numbering`."""
+    earlier: pd.DataFrame | None,
+) -> Membership:
+    """Group the features of these studies and pairs, which include no guides."""
     numbering, settings = Numbering(studies), record.settings
-    apart = [(numbering.of(a, [i])[0], numbering.of(b, [j])[0]) for a, i, b, j in record.rejected]
-    rejected = np.array(apart, dtype=np.intp).reshape(-1, 2)
-    labels, support = group_features(numbering.study, links, rejected)
-    mz, rt = common_scale(numbering, methods, fitted, settings.mz_shift)
-    if settings.reference is None and len(record.pairs) < comb(len(studies), 2):
-        # The matcher saw only some pairs of studies. The common scale makes up for the rest.
-        kind, least = _kinds(numbering, methods), settings.matching.min_confidence
-        labels, support = join_uncompared(
-            labels,
-            support,
-            study=numbering.study,
-            mz=mz,
-            rt=rt,
-            kind=kind,
-            compared=_compared(numbering, record),
-            rejected=rejected,
-            min_confidence=least,
-        )
-        forced = np.append(links.first[links.forced], links.second[links.forced])
-        labels, support = move_misplaced(
-            labels,
-            support,
-            study=numbering.study,
-            mz=mz,
-            rt=rt,
-            kind=kind,
-            forced=forced,
-            rejected=rejected,
-            min_confidence=least,
-        )
-    row, ids = order_and_name(
-        labels, numbering, scale_study=record.scale_study, keeper=_keeper_of_ids(studies)
+    links, rules = _links(pairs, numbering), _rules(studies, pairs, numbering, record)
+    accepted = np.column_stack([links.first, links.second])[links.accepted]
+    methods = join_methods(studies, numbering, accepted, record.scale_study)
+    mz, rt = common_scale(numbering, methods, pairs, settings.mz_shift)
+
+    has_unmatched = settings.reference is None and len(pairs) < comb(len(studies), 2)
+    positions = None
+    if has_unmatched or len(originals) > len(studies):
+        values = np.column_stack([1e6 * np.log(mz), rt, _levels(numbering, originals)])
+        positions = _positions(values, numbering, methods, accepted)
+    stand_in, healed_support = _healed(numbering, originals, positions, rules)
+    if positions:
+        positions.values[stand_in != np.arange(len(stand_in))] = np.nan
+    labels, support = group_features(
+        numbering.study,
+        _turns(numbering, record.scale_study),
+        _between(stand_in, links, rules.min_confidence),
+        replace(rules, forced=stand_in[rules.forced], rejected=stand_in[rules.rejected]),
+        positions if has_unmatched else None,
     )
+    before = earlier_rows(studies, numbering, earlier)
+    row, ids, former_ids = order_and_name(labels[stand_in], numbering, before, record.scale_study)
     columns = {
         "study": np.array(numbering.names, dtype=object)[numbering.study],
         "id": numbering.ids(),
         "consensus_id": ids[row],
         "row": row,
-        "support": support,
+        "support": np.fmin(support[stand_in], healed_support),
         "mz": mz,
         "rt": rt,
     }
-    return plain(pd.DataFrame(columns | ({"method": methods.names()} if methods.are_named else {})))
+    table = pd.DataFrame(columns | ({"method": methods.names()} if methods.are_named else {}))
+    return Membership(
+        plain(table), numbering, methods, links, rules.rejected, former_ids, before["family_id"]
+    )
 
 
-def rows_by_study(members: pd.DataFrame) -> dict[str, NDArray[np.intp]]:
+def _links(pairs: Pairs, numbering: Numbering) -> Links:
+    none = np.empty(0, dtype=np.intp)
+    parts = [(none, none, np.empty(0), np.empty(0, dtype=bool))]
+    for (a, b), pair in pairs.items():
+        table = pair.candidates[["id_a", "id_b", "confidence", "accepted"]]
+        table = table[table["accepted"] | (table["confidence"] >= MIN_LISTED)]
+        ends = numbering.of(a, table["id_a"]), numbering.of(b, table["id_b"])
+        parts.append((*ends, table["confidence"].to_numpy(float), table["accepted"].to_numpy(bool)))
+    return Links(*map(np.concatenate, zip(*parts, strict=True)))
+
+
+def _rules(
+    studies: Mapping[str, AnnData], pairs: Pairs, numbering: Numbering, record: RunRecord
+) -> Rules:
+    settings, place = record.settings.matching, {n: k for k, n in enumerate(numbering.names)}
+    limits = np.full((len(place), len(place)), np.nan)
+    for (a, b), pair in pairs.items():
+        table = pair.candidates
+        # Two studies without a likely pair, such as two short lists, say nothing against any.
+        if (table["accepted"] | (table["confidence"] > LIKELY)).any():
+            # The lowest confidence that keeps the rate, or any higher one that would break it.
+            beyond = table["confidence"][table["q_value"] > settings.fdr].to_numpy()
+            limit = min(beyond.max(initial=LIKELY), 1 - settings.fdr)
+            limits[place[a], place[b]] = limits[place[b], place[a]] = limit
+
+    def numbered(decided: Iterable[tuple[str, str, str, str]]) -> Indices:
+        found = [
+            (*numbering.of(a, [i]), *numbering.of(b, [j]))
+            for a, i, b, j in decided
+            if a in place and b in place
+        ]
+        return np.array(found, dtype=np.intp).reshape(-1, 2)
+
+    rejected = [numbered(record.rejected), listed_rows(studies, numbering, "kept_apart_from")]
+    return Rules(limits, settings.min_confidence, numbered(record.forced), np.vstack(rejected))
+
+
+def _turns(numbering: Numbering, scale_study: str) -> Indices:
+    """The scale study first, then the others by size and content, so that names change nothing."""
+    mass = np.bincount(numbering.study, np.nan_to_num(numbering.numbers("mz")))
+    is_other = np.array(numbering.names) != scale_study
+    return np.lexsort([mass, -np.array(numbering.sizes), is_other])
+
+
+def _levels(numbering: Numbering, originals: Sequence[OriginalStudy]) -> Floats:
+    """Each feature's level as a standard score; in a merged input, the mean of its studies'."""
+    scores = []
+    for part in (part for original in originals for part in original.by_method()):
+        level = pd.Series(part.levels(), numbering.span(part.input_name).start + part.columns)
+        scores.append((level - level.mean()) / level.std())
+    mean = pd.concat(scores).groupby(level=0).mean()
+    return mean.reindex(range(len(numbering.study))).to_numpy()
+
+
+def _positions(
+    values: Floats, numbering: Numbering, methods: Methods, accepted: Indices
+) -> Positions:
+    """Learn the scatter of each study and LC method from the differences in its matches."""
+    polarity = pd.factorize(implied_polarities(numbering.texts("polarity"), methods.of_feature))[0]
+    kind = methods.of_feature * (polarity.max() + 2) + polarity + 1
+    table = numbering.study * len(methods.each) + methods.of_feature
+    differences = np.abs(values[accepted[:, 0]] - values[accepted[:, 1]])
+    # The mean size of Student's t with 4 degrees of freedom is its scale.
+    mean = pd.DataFrame(differences.repeat(2, axis=0)).groupby(table[accepted.ravel()]).mean()
+    scatter = np.maximum(mean.reindex(table).to_numpy() / np.sqrt(2), _LEAST_SCATTER)
+    return Positions(values, scatter, kind)
+
+
+def _healed(
+    numbering: Numbering,
+    originals: Sequence[OriginalStudy],
+    positions: Positions | None,
+    rules: Rules,
+) -> tuple[Indices, Floats]:
+    """Group the rows of a merged input that are one compound, as its studies could not yet tell.
+
+    Gives for each feature the one that stands in for its group, and the group's support.
+    """
+    stand_in, support = np.arange(len(numbering.study)), np.full(len(numbering.study), np.nan)
+    for name in dict.fromkeys(each.input_name for each in originals if not each.is_whole_input):
+        assert positions is not None
+        inside = sorted((each for each in originals if each.input_name == name), key=_by_size)
+        span = numbering.span(name)
+        holders = np.zeros((span.stop - span.start, len(inside)), dtype=bool)
+        for number, original in enumerate(inside):
+            holders[original.columns, number] = True
+        is_inside = ((span.start <= rules.rejected) & (rules.rejected < span.stop)).all(axis=1)
+        none = np.empty(0, dtype=np.intp)
+        labels, support[span] = group_features(
+            holders.argmax(axis=1),
+            np.arange(len(inside)),
+            Links(none, none, np.empty(0), np.empty(0, dtype=bool)),
+            Rules(
+                limits=np.full((len(inside), len(inside)), np.nan),
+                min_confidence=max(
+                    rules.min_confidence, float(np.nanmax([LIKELY, *rules.limits.flat]))
+                ),
+                forced=rules.forced[:0],
+                rejected=rules.rejected[is_inside] - span.start,
+            ),
+            Positions(positions.values[span], positions.scatter[span], positions.kind[span]),
+            holders,
+        )
+        fullest = pd.Series(holders.sum(axis=1)).groupby(labels).idxmax().to_numpy()
+        stand_in[span] = span.start + fullest[labels]
+    return stand_in, support
+
+
+def _by_size(original: OriginalStudy) -> tuple[int, str]:
+    return -len(original.columns), original.name
+
+
+def _between(stand_in: Indices, links: Links, min_confidence: float) -> Links:
+    """The links between the stand-ins. What was split between healed rows adds up."""
+    if (stand_in == np.arange(len(stand_in))).all():
+        return links
+    table = pd.DataFrame({"confidence": links.confidence, "accepted": links.accepted, "n": 1})
+    sums = table.groupby([stand_in[links.first], stand_in[links.second]]).sum()
+    accepted = (sums["accepted"] > 0) | (sums["n"] > 1) & (sums["confidence"] >= min_confidence)
+    first, second = (sums.index.get_level_values(end).to_numpy() for end in (0, 1))
+    return Links(first, second, sums["confidence"].clip(upper=1).to_numpy(), accepted.to_numpy())
+
+
+def rows_by_study(members: pd.DataFrame) -> dict[str, Indices]:
     """For each input, the consensus row of each of its features."""
     return {str(name): rows.to_numpy() for name, rows in members.groupby("study")["row"]}
-
-
-def _kinds(numbering: Numbering, methods: Methods) -> NDArray[np.intp]:
-    """A code that is equal for features which can be one ion: of one method and polarity."""
-    polarity = pd.factorize(implied_polarities(numbering.texts("polarity"), methods.of_feature))[0]
-    return methods.of_feature * (polarity.max() + 2) + polarity + 1
-
-
-def _compared(numbering: Numbering, record: RunRecord) -> NDArray[np.bool_]:
-    place = {name: number for number, name in enumerate(numbering.names)}
-    compared = np.zeros((len(place), len(place)), dtype=bool)
-    for pair in record.pairs:
-        compared[place[pair.study_a], place[pair.study_b]] = True
-    return compared
-
-
-def _keeper_of_ids(studies: Mapping[str, AnnData]) -> str | None:
-    """The merged input whose consensus ids live on: the largest, if there are several."""
-    merged = [name for name in sorted(studies) if merged_from(studies[name])]
-    return max(merged, key=lambda name: studies[name].n_vars, default=None)
-
-
-# The rows of matches.csv and candidates.csv: pairs, each with the group that holds it.
 
 
 def pair_tables(

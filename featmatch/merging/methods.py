@@ -9,7 +9,6 @@ import pandas as pd
 from anndata import AnnData
 from numpy.typing import NDArray
 
-from featmatch.merging.grouping import Links
 from featmatch.merging.originals import Numbering
 from featmatch.model.consensus import merged_from
 
@@ -27,9 +26,6 @@ class ConsensusMethod:
     own_names: OwnNames
     scale_study: str
     """Whose m/z and retention times are this method's common scale."""
-
-
-Method = ConsensusMethod
 
 
 @dataclass(frozen=True)
@@ -53,9 +49,15 @@ class Methods:
 
 
 def join_methods(
-    studies: Mapping[str, AnnData], numbering: Numbering, links: Links, scale_study: str
+    studies: Mapping[str, AnnData],
+    numbering: Numbering,
+    accepted: NDArray[np.intp],
+    scale_study: str,
 ) -> Methods:
-    """Join methods of one name, and then those that match, with at most one from each study."""
+    """Join methods of one name, and then those that match, with at most one from each study.
+
+    `accepted` has the numbers of the two features of each match, as a (matches, 2) array.
+    """
     if not any("method" in study.var for study in studies.values()):
         only = ConsensusMethod(None, dict.fromkeys(numbering.names), scale_study)
         return Methods((only,), np.zeros(len(numbering.study), dtype=np.intp))
@@ -64,9 +66,7 @@ def join_methods(
     by_table = own.groupby(["study", "method"])
     table, sizes = by_table.ngroup().to_numpy(), by_table.size()
     tables = [(numbering.names[study], method or None) for study, method in sizes.index]
-    labels = _joined(
-        tables, table[links.first[links.accepted]], table[links.second[links.accepted]]
-    )
+    labels = _joined(tables, *table[accepted].T)
 
     def merit(k: int) -> tuple[bool, bool, bool, int]:
         study = tables[k][0]

@@ -14,11 +14,12 @@ from featmatch.model.columns import as_number, as_text
 from featmatch.model.consensus import merged_from
 from featmatch.model.run import RunRecord
 from featmatch.model.settings import Scale, Zeros
-from featmatch.model.study import features_by_method
+from featmatch.model.study import features_by_method, reading_facts
 from featmatch.preprocessing import infer_scale, log_values, real_samples
 from featmatch.preprocessing.scale import infer_zeros
 
 _CELLS_PER_BLOCK = 1_000_000
+_SAMPLES_FOR_LEVELS = 20
 
 
 @dataclass(frozen=True)
@@ -105,6 +106,22 @@ class OriginalStudy:
     def logs(self, features: slice | NDArray[np.intp]) -> NDArray[np.floating]:
         return log_values(self.values(features), self.scale, self.zeros)
 
+    def profiles(self, most_samples: int) -> NDArray[np.floating]:
+        """The logs of at most so many real samples, spread evenly over their names."""
+        rows = self.rows[self.real][np.argsort(self.sample_names[self.real].astype(str))]
+        rows = rows[:: len(rows) // (most_samples + 1) + 1]
+        values = np.asarray(self.study.X)[np.ix_(rows, self.columns)]
+        return log_values(values.astype(float, copy=False), self.scale, self.zeros)
+
+    def levels(self) -> NDArray[np.float64]:
+        """Each feature's typical log intensity; NaN where the values do not show it."""
+        if (column := reading_facts(self.study).level_column) in self.study.var:
+            given = as_number(self.study.var[column]).to_numpy()[None, self.columns]
+            return log_values(given, "auto")[0]
+        if not self.real.any() or self.scale == "standardised":
+            return np.full(len(self.columns), np.nan)
+        return pd.DataFrame(self.profiles(_SAMPLES_FOR_LEVELS)).mean().to_numpy()
+
     def scores(self, features: NDArray[np.intp]) -> NDArray[np.float32]:
         """The real samples' logs with mean 0 and variance 1 in each feature; 0 where missing."""
         logs = self.logs(features)[self.real]
@@ -131,10 +148,11 @@ def _as_slice(places: NDArray[np.intp]) -> slice | NDArray[np.intp]:
 
 
 def original_studies(studies: Mapping[str, AnnData], record: RunRecord) -> list[OriginalStudy]:
-    """The original studies of a run, in the order of its inputs."""
+    """The original studies of a run, without the guides, in the order of its inputs."""
     return [
         original
         for facts in record.studies
+        if not facts.is_guide
         for original in split_input(
             facts.name, studies[facts.name], facts.preprocessing.scale, facts.preprocessing.zeros
         )
@@ -209,3 +227,19 @@ class Numbering:
 
     def _parts(self, column: str) -> list[pd.Series]:
         return [var.reindex(columns=[column])[column] for var in self._tables.values()]
+
+
+def listed_rows(
+    studies: Mapping[str, AnnData], numbering: Numbering, column: str
+) -> NDArray[np.intp]:
+    """The numbers of each row of a merged input and of each other row that its `column` lists."""
+    found = [np.empty((0, 2), dtype=np.intp)]
+    for name, study in studies.items():
+        if merged_from(study) and column in study.var:
+            texts = as_text(study.var[column]).dropna()
+            others = texts.map(lambda text: text.split(" | ")).explode()
+            others = others[others.isin(study.var_names)]
+            found.append(
+                np.column_stack([numbering.of(name, ids) for ids in (others.index, others)])
+            )
+    return np.vstack(found)

@@ -13,10 +13,10 @@ from numpy.typing import NDArray
 
 from featmatch.chemistry.adducts import adduct_polarity, parse_adducts
 from featmatch.chemistry.names import name_stem, names_agree
+from featmatch.merging.coordinates import within_reach
 from featmatch.merging.members import rows_by_study
 from featmatch.merging.methods import implied_polarities
 from featmatch.merging.originals import OriginalStudy
-from featmatch.merging.windows import within_reach
 from featmatch.model.columns import as_text, joined_by_row
 from featmatch.preprocessing.dilution import log_dilution
 
@@ -126,7 +126,7 @@ def _in_one_study(
             i, j = np.divmod(np.unique(ends), len(rows))
             for start in range(0, len(i), _PAIRS_PER_BLOCK):
                 a, b = i[start : start + _PAIRS_PER_BLOCK], j[start : start + _PAIRS_PER_BLOCK]
-                z, weight = _fisher_z(logs[a], logs[b])
+                z, weight = fisher_z(logs[a], logs[b])
                 ends_by_row = {
                     "first": np.minimum(rows[a], rows[b]),
                     "second": np.maximum(rows[a], rows[b]),
@@ -150,7 +150,7 @@ def _centred_logs(study: OriginalStudy, kind: Indices) -> NDArray[np.float32]:
     return logs
 
 
-def _fisher_z(x: NDArray[np.float32], y: NDArray[np.float32]) -> tuple[Floats, Indices]:
+def fisher_z(x: NDArray[np.floating], y: NDArray[np.floating]) -> tuple[Floats, Indices]:
     """Row by row, atanh of the correlation over the n samples that have both, and n - 3."""
     both = np.isfinite(x + y)
     n = both.sum(axis=1)

@@ -3,7 +3,7 @@
 From here, `MatchResult.records` merges the pairs, and `result.writing` writes the files.
 """
 
-from collections.abc import Mapping
+from collections.abc import Collection, Iterator, Mapping
 
 from anndata import AnnData
 
@@ -11,16 +11,19 @@ from featmatch.export.merged import require_exportable
 from featmatch.matching.decisions import apply_decisions
 from featmatch.merging.coordinates import choose_scale_study
 from featmatch.merging.harmonising import protected_design
+from featmatch.merging.joint import match_jointly
 from featmatch.merging.originals import split_input
 from featmatch.merging.samples import sample_metadata
+from featmatch.model.consensus import Pairs
 from featmatch.model.errors import InputError
+from featmatch.model.pair import LIKELY
 from featmatch.model.progress import Progress
 from featmatch.model.settings import RunSettings
-from featmatch.pipeline.earlier import reusable_pairs
+from featmatch.pipeline.earlier import earlier_ids, reusable_pairs
 from featmatch.pipeline.inputs import read_inputs
 from featmatch.pipeline.options import Job
 from featmatch.pipeline.record import record_run
-from featmatch.pipeline.schedule import MOST_FOR_ALL_PAIRS, plan_more_pairs, plan_pairs
+from featmatch.pipeline.schedule import next_pairs
 from featmatch.pipeline.user_pairs import read_opinions
 from featmatch.pipeline.workers import Workers, pair_matcher
 from featmatch.preprocessing import Prepared, prepare
@@ -32,18 +35,17 @@ def run(job: Job, workers: Workers, progress: Progress) -> MatchResult:
     settings, opinions = job.settings, read_opinions(job, studies)
     own = {name: study for name, study in studies.items() if name not in job.guides}
     _require_mergeable(settings, own)
-    are_many = len(studies) > MOST_FOR_ALL_PAIRS
-    scale_study = choose_scale_study(own, settings.reference, ties_by_content=are_many)
-
     prepared = _prepare_all(job, studies, progress)
     profiles = {name: study.profiles for name, study in prepared.items()}
+
     pairs = reusable_pairs(job, opinions)
+    hub = job.earlier.run.scale_study if job.earlier else None
     with pair_matcher(profiles, workers, progress) as match_all:
-        tasks = plan_pairs(studies, settings, scale_study, opinions)
-        pairs |= match_all([task for task in tasks if task.names not in pairs])
-        if tasks := plan_more_pairs(studies, settings, scale_study, opinions, pairs):
+        while tasks := next_pairs(studies, settings, opinions, pairs, guides=job.guides, hub=hub):
             pairs |= match_all(tasks)
-    pairs, changes = apply_decisions(studies, pairs, opinions.decisions, settings.matching)
+    joint = match_jointly(profiles, pairs, settings.matching)
+    scale_study = hub or choose_scale_study(own, joint.pairs, settings.reference)
+    pairs, changes = apply_decisions(studies, joint.pairs, opinions.decisions, settings.matching)
     record = record_run(
         job,
         studies,
@@ -51,10 +53,21 @@ def run(job: Job, workers: Workers, progress: Progress) -> MatchResult:
         opinions,
         pairs,
         scale_study,
-        warnings=warnings,
+        warnings=(*warnings, *joint.warnings, *_idle_guides(job.guides, pairs)),
         changes=changes,
+        kept_out=joint.spoilt,
     )
-    return MatchResult(record, studies, pairs)
+    return MatchResult(record, studies, pairs, earlier_ids=earlier_ids(job.earlier))
+
+
+def _idle_guides(guides: Collection[str], pairs: Pairs) -> Iterator[str]:
+    for guide in guides:
+        own = [pair for names, pair in pairs.items() if set(names) & set(guides) == {guide}]
+        if not any((pair.candidates["confidence"] > LIKELY).any() for pair in own):
+            yield (
+                f"The guide {guide} matches none of the studies, so it changed nothing. Check that "
+                "it is in their polarity, and lists m/z rather than neutral masses."
+            )
 
 
 def _require_mergeable(settings: RunSettings, studies: Mapping[str, AnnData]) -> None:

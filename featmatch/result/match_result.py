@@ -16,6 +16,7 @@ from featmatch.export.output_folder import UNFINISHED
 from featmatch.export.store import RECORD, open_store
 from featmatch.merging.building import build_consensus, group_members
 from featmatch.merging.harmonising import checked_steps
+from featmatch.merging.members import Membership
 from featmatch.merging.pooled import merged_study
 from featmatch.model.consensus import Consensus
 from featmatch.model.pair import PairMatch
@@ -49,12 +50,21 @@ class MatchResult:
         studies: Mapping[str, AnnData],
         pairs: Mapping[tuple[str, str], PairMatch],
         consensus: Consensus | None = None,
+        *,
+        earlier_ids: pd.DataFrame | None = None,
     ) -> None:
         self._record = record
         self._all_studies, self._all_pairs = studies, pairs
         self.studies = without_guides(studies, record)
         self.pairs = without_guide_pairs(pairs, record)
-        self._consensus = consensus
+        self._consensus, self._earlier_ids = consensus, earlier_ids
+
+    @cached_property
+    def _membership(self) -> Membership:
+        with threadpool_limits(1):
+            return group_members(
+                self._all_studies, self._all_pairs, self._record, self._earlier_ids
+            )
 
     @property
     def records(self) -> Records:
@@ -64,7 +74,10 @@ class MatchResult:
         """
         if self._consensus is None:
             with threadpool_limits(1):  # as in matching, so that sums are taken in one order
-                self._consensus = build_consensus(self._all_studies, self._all_pairs, self._record)
+                self._consensus = build_consensus(
+                    self._all_studies, self._all_pairs, self._record, self._membership
+                )
+            del self._membership
         return Records(self._record, self._all_studies, self._all_pairs, self._consensus)
 
     @cached_property
@@ -92,10 +105,7 @@ class MatchResult:
         """Every input feature: `study`, `id`, `consensus_id`, `row` (its place in `consensus`),
         `support` (its mean confidence with the other members), and `mz` and `rt` on the common
         scale."""
-        if self._consensus is not None:
-            return self._consensus.members
-        with threadpool_limits(1):
-            return group_members(self._all_studies, self._all_pairs, self._record)
+        return (self._consensus or self._membership).members
 
     @property
     def samples(self) -> pd.DataFrame:

@@ -1,8 +1,6 @@
 import numpy as np
 import pytest
 
-from featmatch.merging.coordinates import choose_scale_study
-
 
 def test_positions_are_on_the_scale_of_the_largest_study(study, planted):
     a = study(3)
@@ -18,13 +16,6 @@ def test_positions_are_on_the_scale_of_the_largest_study(study, planted):
     unrelated = planted({"a": a, "b": b}, summary={"rt_drift": None}).consensus.set_index("id_b")
     assert np.isnan(unrelated.loc["own", "rt"])
     assert unrelated.loc["own", "rt_b"] == 24
-
-
-def test_a_tie_for_the_scale_can_go_by_content_in_place_of_name(study):
-    light, heavy = study(2, mz=[100.0, 110]), study(2, mz=[100.0, 120])
-    assert choose_scale_study({"b": heavy, "a": light}, None) == "a"
-    assert choose_scale_study({"a": light, "b": heavy}, None, ties_by_content=True) == "b"
-    assert choose_scale_study({"a": heavy, "b": light}, None, ties_by_content=True) == "a"
 
 
 def test_the_merged_table_keeps_the_collision_cross_sections(study, planted):

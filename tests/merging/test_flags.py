@@ -2,22 +2,41 @@ import numpy as np
 import pytest
 
 
-def test_a_peak_that_one_study_splits_is_flagged(study, planted):
-    a = study(3, mz=[100, 200, 200], rt=[1, 5, 5.05])
-    b = study(4, mz=[100, 100, 200, 200], rt=[1.03, 0.97, 5, 5.05])
-    links = {"a:f0 b:f0": 0.9, "a:f0 b:f1": 0.1}
-    links |= {f"a:{i} b:{j}": 0.5 for i in ("f1", "f2") for j in ("f2", "f3")}
-    consensus = planted({"a": a, "b": b}, links).consensus
-    flagged = consensus[consensus["split_peak"]]
-    assert set(flagged["id_b"]) == {"f0", "f1"}
-    assert flagged["split_peak_with"].tolist() == flagged.index[::-1].tolist()
+@pytest.fixture
+def flagged(study, planted):
+    """Study b has f0 and f1 side by side, where a has only f0. Gives b's flagged features."""
+
+    def run(how, links=None, n_resolving=0):
+        rng = np.random.default_rng(0)
+        values = rng.lognormal(10, 0.7, (30, 12))
+        share = rng.uniform(0.35, 0.65, 30) if how == "areas" else np.arange(30) % 2
+        if how != "unrelated":
+            values[:, :2] = values[:, :1] * np.column_stack([share, 1 - share])
+        mz, rt = [100, *range(100, 210, 10)], [1.03, 0.97, *range(2, 12)]
+        b = study(values=values, mz=mz, rt=rt)
+        others = {f"c{number}": b for number in range(n_resolving)}
+        consensus = planted({"a": study(1), "b": b, **others}, links).consensus
+        assert consensus["split_peak"].equals(consensus["split_peak_with"].notna())
+        return consensus.loc[consensus["split_peak"], "id_b"].fillna("whole").tolist()
+
+    return run
 
 
-def test_a_spare_peak_between_two_matches_goes_with_the_nearer(study, planted):
-    a, b = study(2, mz=100, rt=[1, 1.08]), study(3, mz=100, rt=[1, 1.08, 1.02])
-    links = {"a:f0 b:f0": 0.9, "a:f1 b:f1": 0.9, "a:f0 b:f2": 0.08, "a:f1 b:f2": 0.02}
-    consensus = planted({"a": a, "b": b}, links).consensus
-    assert set(consensus.loc[consensus["split_peak"], "id_b"]) == {"f0", "f2"}
+@pytest.mark.parametrize("how", ["areas", "samples"])
+def test_a_peak_that_one_study_splits_is_flagged(flagged, how):
+    assert set(flagged(how)) == {"f0", "f1"}
+
+
+def test_the_whole_peak_is_flagged_although_it_matched_neither_part(flagged):
+    assert set(flagged("areas", {"a:f0 b:f0": 0.5, "a:f0 b:f1": 0.5})) == {"f0", "f1", "whole"}
+
+
+def test_a_neighbour_with_values_of_its_own_is_no_part(flagged):
+    assert flagged("unrelated") == []
+
+
+def test_peaks_that_several_studies_resolve_are_two_compounds(flagged):
+    assert flagged("areas", n_resolving=2) == []
 
 
 @pytest.mark.parametrize("transform", [np.asarray, np.log2])

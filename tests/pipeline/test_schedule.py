@@ -6,55 +6,69 @@ import pandas as pd
 import pytest
 
 from featmatch import InputError
-from featmatch.model.pair import UserPairs
+from featmatch.merging.coordinates import choose_scale_study
 from featmatch.model.settings import RunSettings
-from featmatch.pipeline.schedule import plan_more_pairs, plan_pairs
+from featmatch.pipeline.schedule import next_pairs
 from featmatch.pipeline.user_pairs import Opinions
 
 
 @pytest.fixture
 def batches(study):
-    return lambda count: {f"b{n}": study(1, mz=[100.0 + n * 7 % count]) for n in range(count)}
+    """Batches b0, b1, ..., of which b0 is the largest."""
+    return lambda count: {
+        f"b{n}": study(1 + (n == 0), mz=100.0 + n * 7 % count) for n in range(count)
+    }
 
 
-def planned(studies, by_studies=None, **settings):
-    tasks = plan_pairs(studies, RunSettings(**settings), "b0", Opinions(by_studies or {}, ()))
-    return {frozenset(task.names) for task in tasks}
+def all_rounds(studies, other_column=(), *, matched=None, guides=(), hub=None, **settings):
+    """The pairs that a run would match. Only batches of one column have a drift curve."""
+    matched, asked = dict(matched or {}), (RunSettings(**settings), Opinions((), ()))
+    while tasks := next_pairs(studies, *asked, matched, guides=guides, hub=hub):
+        for task in tasks:
+            a, b = (name in other_column for name in task.names)
+            fit = SimpleNamespace(rt_drift=a == b, n_matches=1)
+            matched[task.names] = SimpleNamespace(findings=SimpleNamespace(route="mz", fits=[fit]))
+    return matched
 
 
 def test_the_pairs_grow_linearly_beyond_ten_studies(batches):
     studies = list(batches(60).items())
-    counts = [len(planned(dict(studies[:count]))) for count in range(2, 61)]
-    assert counts[:9] == [n * (n - 1) // 2 for n in range(2, 11)]
-    assert counts == sorted(counts) and counts[-1] == 2 * 59
+    counts = [len(all_rounds(dict(studies[:count]))) for count in (2, 5, 10, 11, 30, 60)]
+    assert counts == [1, 10, 45, 45, 45, 65]
+    assert len(all_rounds(dict(studies[:12]), all_pairs=True)) == 66
 
 
 def test_the_order_of_the_inputs_does_not_change_the_pairs(batches):
     studies = batches(15)
-    assert planned(studies) == planned(dict(reversed(studies.items())))
+    forward, backward = all_rounds(studies), all_rounds(dict(reversed(studies.items())))
+    assert set(map(frozenset, forward)) == set(map(frozenset, backward))
 
 
-def test_pairs_that_cannot_be_inferred_are_matched(batches):
+@pytest.mark.parametrize("odd", ["b0", "b5"])
+def test_a_study_on_another_column_gets_a_few_more_partners_and_is_not_the_scale(batches, odd):
     studies = batches(24)
-    everything = set(map(frozenset, combinations(studies, 2)))
-    assert planned(studies, all_pairs=True) == everything
-    left_out = tuple(sorted(min(everything - planned(studies), key=sorted)))
-    for decision in ("forced", "rejected"):
-        assert set(left_out) in planned(
-            studies, {left_out: UserPairs(**{decision: (("f0", "f0"),)})}
-        )
+    matched = all_rounds(studies, [odd])
+    assert len(matched) <= 50 and sum(odd in names for names in matched) >= 5
+    assert choose_scale_study(studies, matched, None) != odd
 
 
-def test_a_study_off_the_common_scale_is_matched_with_every_other(batches):
-    def matched(names):
-        fit = SimpleNamespace(rt_drift="b5" not in names, n_matches=1)
-        return SimpleNamespace(findings=SimpleNamespace(route="mz", fits=[fit]))
+def test_half_of_the_batches_on_another_column_still_take_linear_time(batches):
+    studies = batches(60)
+    assert len(all_rounds(studies, list(studies)[::2])) < 6 * 60
 
-    studies = batches(24)
-    first = {tuple(names): matched(names) for names in planned(studies)}
-    more = plan_more_pairs(studies, RunSettings(), "b0", Opinions({}, ()), first)
-    assert all("b5" in task.names for task in more)
-    assert len(more) + sum("b5" in names for names in first) == 23
+
+def test_a_batch_added_to_a_result_is_matched_with_its_scale_study_alone(batches):
+    studies = batches(50)
+    before = all_rounds(dict(list(studies.items())[:-1]))
+    hub = choose_scale_study(dict(list(studies.items())[:-1]), before, None)
+    assert all_rounds(studies, matched=before, hub=hub).keys() - before.keys() == {(hub, "b49")}
+
+
+def test_every_guide_is_matched_with_both_studies(batches):
+    studies = batches(30)
+    matched = all_rounds(studies, guides=list(studies)[2:])
+    assert matched.keys() >= {(own, guide) for own in ("b0", "b1") for guide in list(studies)[2:]}
+    assert len(matched) < 5 * 30
 
 
 def test_what_the_largest_batch_lacks_is_grouped_across_all_batches(study, planted):
