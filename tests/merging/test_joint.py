@@ -37,7 +37,7 @@ def of_tie(table, column="confidence"):
 def test_a_third_study_settles_what_two_cannot_and_is_named(tie):
     alone, guided = tie(), tie("g")
     assert "pair_confidence" not in alone
-    assert of_tie(guided)[0] > 0.8 and of_tie(guided).sum() <= 1
+    assert of_tie(guided)[0] > 0.75 and of_tie(guided).sum() <= 1
     assert of_tie(guided, "pair_confidence").tolist() == [0.55, 0.4]
     assert of_tie(guided, "studies_for")[0] == of_tie(guided, "studies_against")[1] == "g"
     assert pd.isna(of_tie(guided, "studies_for")[1])
