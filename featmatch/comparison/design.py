@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 from numpy.polynomial.legendre import legvander
 from scipy.sparse import block_diag, csr_array
-from scipy.special import fdtrc
+from scipy.special import fdtrc, ndtri
 
 from featmatch.comparison.linear_models import (
     AbsorbingIntercepts,
@@ -27,8 +27,11 @@ LEAST_DETECTED = 0.1
 BEYOND_CHANCE = 0.01
 """The p-value below which something is taken to go with the outcome."""
 ORDER = "injection order"
+BLOCK = "block of injections"
 
 _MOST_DEGREE = 12
+_FEWEST_BLOCKS = 6
+_BLOCKS_PER_DEGREE = 4
 _MOST_EXACT_TERMS = 24
 """With repeats, more terms for the batches than this are absorbed, so that time stays linear."""
 
@@ -88,21 +91,50 @@ class Design:
             if count > 1 and name not in asked
         ]
         batch = _codes(batches)
-        self.batch_terms = _polynomials(batch, np.full(len(batch), np.nan))[0]
-        self.share_left_by_order: float | None = None
-        """Where the outcome follows the order: the share of its variance that the order leaves."""
+        self.batch_terms = _polynomials(batch, np.full(len(batch), np.nan), 0)[0]
+        self.follows_order = False
         if "drift" in steps and np.isfinite(order).any():
             self._allow_for_order(batch, order, outcome)
 
     def _allow_for_order(self, batch: Places, order: Floats, outcome: Floats) -> None:
-        """Drift that the QCs missed looks like an effect if the order was not randomised."""
-        with_order, degree = _polynomials(batch, order)
-        left = _without(self.batch_terms, outcome)
-        lines = _polynomials(batch, order, most_degree=1)[0]
-        if any(_explains(terms, self.batch_terms.shape[1], left) for terms in (lines, with_order)):
-            self.share_left_by_order = np.sum(_without(with_order, left) ** 2) / np.sum(left**2)
-            self.batch_terms = with_order
+        """Drift that the QCs missed looks like an effect if the order was not randomised.
+
+        A curve along each batch takes up slow drift. Where the classes take turns in blocks, it
+        cannot follow them, so each block also gets a random intercept.
+        """
+        stretch = _stretches(self.samples, batch, order)
+        n_batches = self.batch_terms.shape[1]
+        is_independent = self.samples["cluster"].nunique() == self.samples["specimen"].nunique()
+        per_batch = 0 if stretch is None else stretch.nunique() // n_batches
+        has_blocks = is_independent and per_batch >= _FEWEST_BLOCKS
+        curves, degree = _polynomials(
+            batch,
+            order,
+            min(per_batch // _BLOCKS_PER_DEGREE, _MOST_DEGREE) if has_blocks else _MOST_DEGREE,
+        )
+        lines, left = _polynomials(batch, order, 1)[0], _without(self.batch_terms, outcome)
+        if stretch is not None or any(_explains(t, n_batches, left) for t in (lines, curves)):
+            self.follows_order, self.batch_terms = True, curves
             self.terms.append(Term(ORDER, degree=degree))
+        if has_blocks:
+            self.samples = self.samples.assign(cluster=stretch, grouped_by=BLOCK)
+
+
+def _stretches(samples: pd.DataFrame, batch: Places, order: Floats) -> pd.Series | None:
+    """A number for each unbroken stretch of one class along the run; None if they are as by chance.
+
+    The test is that of the correlation between neighbours' outcomes. Numbers are split at their
+    batch's mean, and a specimen stands where it was first injected.
+    """
+    run = samples.assign(batch=batch, order=order).sort_values(["batch", "order"])
+    run = run.drop_duplicates("specimen")
+    left = run["outcome"] - run.groupby("batch")["outcome"].transform("mean")
+    follows = (run["batch"].diff() == 0) & run["order"].notna()
+    products = (left * left.shift())[follows]
+    if products.sum() <= -ndtri(BEYOND_CHANCE) * np.sqrt((products**2).sum()):
+        return None
+    starts = ~(follows & ((left > 0) == (left.shift() > 0)))
+    return samples["specimen"].map(starts.cumsum().set_axis(run["specimen"]))
 
 
 class Model:
@@ -222,9 +254,7 @@ def _explains(terms: csr_array, n_removed: int, left: Floats) -> bool:
     return bool(fdtrc(added, freedom, explained / added / (unexplained / freedom)) < BEYOND_CHANCE)
 
 
-def _polynomials(
-    batch: Places, order: Floats, most_degree: int = _MOST_DEGREE
-) -> tuple[csr_array, int]:
+def _polynomials(batch: Places, order: Floats, most_degree: int) -> tuple[csr_array, int]:
     """Injections x orthonormal terms: each batch's level and its curve along the order.
 
     A longer batch gets a higher degree; the highest is returned too. Injections of unknown order

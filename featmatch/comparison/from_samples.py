@@ -28,9 +28,11 @@ from featmatch.merging.harmonising.correction import CorrectedBlock, Corrector
 from featmatch.model.errors import InputError
 from featmatch.model.progress import Progress
 from featmatch.model.wording import counted, quoted
+from featmatch.preprocessing.dilution import row_medians
 
-_FAILED_SHARE = 1 / 3
-"""An injection has failed if it shows less than this share of the features that its peers do."""
+_FAILED_FACTOR = 3
+"""An injection has failed if it shows so many times fewer features, or lies so many times further."""
+_FEWEST_TO_JUDGE = 30
 _LOPSIDED_SHARE = 0.12
 """With so many features moved one way, the estimate of dilution may have moved with them."""
 _MOVED_P_VALUE = 0.05
@@ -174,7 +176,7 @@ class _Test:
 
     def effects(self) -> pd.DataFrame:
         """`STUDY_COLUMNS` for the run's features."""
-        table = self._fit_all(keeping_dilution=False).reindex(columns=STUDY_COLUMNS)
+        table = self._fit_all().reindex(columns=STUDY_COLUMNS)
         if table["effect"].isna().all():
             raise UntestableError(
                 "only repeats the samples of an earlier study"
@@ -185,17 +187,27 @@ class _Test:
             uncorrected = self._fit_all(keeping_dilution=True)[list(ESTIMATES)]
             table[list(UNCORRECTED)] = uncorrected.where(table["effect"].notna())
             table.loc[table["effect"].notna(), "level_ratio"] = np.exp(difference)
+            # The uncorrected test guards against effects that oppose the difference in level.
+            # Those that go with it may come from the non-detects of the dilute samples.
+            cautious = self._fit_all(level_difference=difference)
+            p_value = cautious["p_value"].where(cautious["effect"] * table["effect"] > 0, 1)
+            goes_along = table["effect"] * difference > 0
+            table.loc[goes_along, "p_value"] = np.maximum(table["p_value"], p_value)
         if self._run.study.scale != "raw":  # The base of the logs is unknown.
             table["log2_fold_change"] = np.nan
         return table
 
-    def _fit_all(self, *, keeping_dilution: bool) -> pd.DataFrame:
+    def _fit_all(
+        self, *, keeping_dilution: bool = False, level_difference: float = 0
+    ) -> pd.DataFrame:
         table = np.full((len(self._run.columns), len(_FITTED)), np.nan)
         for block in self.corrector.corrected():
             values = block.with_dilution() if keeping_dilution else block
             for fitter, features in self._plans:
                 if (wanted := features[block.features]).any():
-                    table[block.features][wanted] = fitter.fit(values, wanted)[wanted]
+                    table[block.features][wanted] = fitter.fit(values, wanted, level_difference)[
+                        wanted
+                    ]
         return pd.DataFrame(table, columns=_FITTED)
 
     def _difference_in_level(self, effects: pd.DataFrame) -> float | None:
@@ -236,29 +248,43 @@ class _Test:
         )
 
     def cautions(self) -> list[str]:
-        share = self._whole.design.share_left_by_order
-        if share is None:
+        if not self._whole.design.follows_order:
             return []
         return [
             f"In {self._label} the outcome follows the injection order, so drift along the run "
-            f"could pass for an effect. Allowing for the order left {share:.0%} of the information."
+            "could pass for an effect. The model allows for the order, which costs power."
         ]
 
     def exclusions(self) -> list[str]:
         if not self._failed:
             return []
         return [
-            f"In {self._label}, {counted(len(self._failed), 'injection')} that showed under a "
-            f"third of the usual features {'was' if len(self._failed) == 1 else 'were'} left out "
-            f"({quoted(self._failed, 3)})."
+            f"In {self._label}, {counted(len(self._failed), 'injection')} that lacked most of the "
+            f"usual features or lay far from all others {'was' if len(self._failed) == 1 else 'were'} "
+            f"left out ({quoted(self._failed, 3)})."
         ]
 
 
 def _failed(run: Acquisition, samples: pd.DataFrame, *, has_groups: bool) -> pd.Series:
-    """Mark the injections that show far fewer features than is usual in their batch and class."""
-    shown = pd.Series(np.isfinite(run.probe_logs).sum(axis=1))[samples.index]
-    peers = [run.batch[samples.index], samples["outcome"] * has_groups]
-    return shown < _FAILED_SHARE * shown.groupby(peers).transform("median")
+    """Mark the injections that show far fewer features than their peers, or far stranger values.
+
+    An injection must stand out from both its batch and its class. Its distance is the median size
+    of its robust z-scores, after its dilution.
+    """
+    logs = run.probe_logs[samples.index]
+    if logs.shape[1] < _FEWEST_TO_JUDGE or samples.empty:
+        return pd.Series(False, index=samples.index)
+    ratios = logs - row_medians(logs.T)
+    deviations = np.abs(ratios - row_medians(ratios)[:, None])
+    distance = row_medians(deviations / np.maximum(row_medians(deviations.T), 1e-9))
+    facts = pd.DataFrame({"shown": np.isfinite(logs).sum(axis=1), "distance": distance})
+    in_batch, in_class = (
+        facts.groupby(np.asarray(peers)).transform("median")
+        for peers in (run.batch[samples.index], samples["outcome"] * has_groups)
+    )
+    is_empty = _FAILED_FACTOR * facts["shown"] < np.fmin(in_batch, in_class)["shown"]
+    is_far = distance > _FAILED_FACTOR * np.fmax(in_batch, in_class)["distance"].clip(lower=1)
+    return (is_empty | is_far).set_axis(samples.index)
 
 
 class _Fitter:
@@ -269,14 +295,14 @@ class _Fitter:
         self._model_of = lru_cache(_MODELS_KEPT)(self._partial_model)
         self.met_non_detects = self.met_unmeasured = self.used_sandwich = False
 
-    def fit(self, block: CorrectedBlock, wanted: Flags) -> Floats:
-        """The block's features x `_FITTED`."""
+    def fit(self, block: CorrectedBlock, wanted: Flags, level_difference: float) -> Floats:
+        """The block's features x `_FITTED`. For `level_difference`, see `_without_lost_peaks`."""
         rows = self.design.rows
         values, measured = block.filled(rows), block.measured[rows]
         detected = np.isfinite(block.logs[rows])
         table = np.full((len(wanted), len(_FITTED)), np.nan)
         is_whole = measured.all(axis=0)
-        self._fit(self.model, values, detected, wanted & is_whole, table)
+        self._fit(self.model, values, detected, wanted & is_whole, level_difference, table)
 
         by_pattern: dict[bytes, list[int]] = {}
         for feature in np.flatnonzero(wanted & ~is_whole):
@@ -286,7 +312,9 @@ class _Fitter:
             if model := self._model_of(pattern):
                 cells = np.ix_(np.flatnonzero(measured[:, features[0]]), features)
                 own = table[features]
-                self._fit(model, values[cells], detected[cells], wanted[features], own)
+                self._fit(
+                    model, values[cells], detected[cells], wanted[features], level_difference, own
+                )
                 table[features] = own
         return table
 
@@ -296,7 +324,13 @@ class _Fitter:
         return None
 
     def _fit(
-        self, model: Model, values: Floats, detected: Flags, wanted: Flags, table: Floats
+        self,
+        model: Model,
+        values: Floats,
+        detected: Flags,
+        wanted: Flags,
+        level_difference: float,
+        table: Floats,
     ) -> None:
         """Write the rows of the features that vary and are detected often enough."""
         n_detected = np.count_nonzero(model.subjects @ detected, axis=0)
@@ -304,13 +338,39 @@ class _Fitter:
         testable = wanted & varies & (n_detected >= model.fewest_detected)
         if not testable.any():
             return
-        fit = model.fit(values if testable.all() else values[:, testable])
-        self.met_non_detects |= not detected[:, testable].all()
+        if not testable.all():
+            values, detected = values[:, testable], detected[:, testable]
+        if level_difference:
+            values = _without_lost_peaks(model, values, detected, level_difference)
+        fit = model.fit(values)
+        self.met_non_detects |= not detected.all()
         self.used_sandwich |= bool((fit.freedom < model.solver.freedom - 1e-6).any())
         effect, se = hedges_g(fit, model.solver.freedom)
         table[testable, :-2] = np.array([effect, se, _p_values(fit), fit.coefficient / np.log(2)]).T
         cases = model.n_case_subjects if self.design.has_groups else np.nan
         table[testable, -2:] = model.n_subjects, cases
+
+
+def _without_lost_peaks(
+    model: Model, filled: Floats, detected: Flags, level_difference: float
+) -> Floats:
+    """The values with non-detects raised towards the mean, as far as dilution can explain them.
+
+    Detection fades gradually, so dilute samples also lose peaks that lie above the lowest one seen,
+    and filling those as low invents a difference. However it fades, a shift of `d` in the logs can
+    change the share of non-detects by no more than `d` times the highest density of the logs.
+    """
+    gaps = np.flatnonzero(~detected.all(axis=0))
+    if not len(gaps):
+        return filled
+    values, seen = filled[:, gaps], detected[:, gaps]
+    mean = values.mean(axis=0, where=seen)
+    spread = np.maximum(values.std(axis=0, where=seen), 1e-9)
+    most = abs(level_difference) / (np.sqrt(2 * np.pi) * spread)
+    observed = np.abs(model.fit(seen.astype(float)).coefficient)
+    raised = filled.copy()
+    raised[:, gaps] += ~seen * (mean - values) * most / np.maximum(observed, most)
+    return raised
 
 
 def hedges_g(fit: Estimates, freedom: int) -> tuple[Floats, Floats]:

@@ -238,13 +238,13 @@ def _testing(methods: Methods) -> Iterator[str]:
         yield (
             "As the samples' overall level went with the outcome, features were tested both with "
             "and without the correction for dilution, and the larger p-value was kept (1 where "
-            "the directions differed)."
+            "the directions differed). Non-detects that this difference could explain were not taken as low."
         )
 
 
 def _models(studies: Sequence[StudyDesign]) -> str:
     groups = joined(dict.fromkeys(study.grouped_by for study in studies if study.grouped_by))
-    mixed = f"a linear mixed model (REML) with a random intercept for each value of {groups}"
+    mixed = f"a linear mixed model (REML) with a random intercept for each {groups}"
     if all(study.grouped_by for study in studies):
         model = mixed
     else:

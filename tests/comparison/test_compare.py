@@ -262,7 +262,7 @@ def test_the_methods_say_what_was_done_and_nothing_else(cohort, merged):
         "LC methods (pos and neg)",
         "a (59 samples, 29 from cases and 30 from controls, but only 51 on neg)",
         "b (60 samples of 30 subjects, 30 from cases and 30 from controls, adjusted for batch (3",
-        "random intercept for each value of subject",
+        "random intercept for each subject",
         "Stouffer",
     ):
         assert said in text
