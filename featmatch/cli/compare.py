@@ -12,6 +12,36 @@ from featmatch.model.errors import InputError
 from featmatch.model.settings import Scale, Zeros
 from featmatch.views.progress_display import shown_progress
 
+# `summarise` takes these options too.
+Case = Annotated[
+    list[str] | None,
+    typer.Option(metavar="CLASS,...", help="The classes that are cases. Default: the rest."),
+]
+Control = Annotated[
+    list[str] | None,
+    typer.Option(metavar="CLASS,...", help="The classes that are controls. Default: the rest."),
+]
+Subject = Annotated[
+    str | None,
+    typer.Option(metavar="COL", help="The column of subject ids, for repeated visits; or none."),
+]
+Covariate = Annotated[
+    list[str] | None,
+    typer.Option(metavar="COL,...", help="Columns to adjust for. Can be repeated."),
+]
+Samples = Annotated[
+    list[Path] | None,
+    typer.Option(metavar="FILE", help="Sample metadata, by study and sample. Can be repeated."),
+]
+Correct = Annotated[
+    list[str] | None,
+    typer.Option(
+        metavar="STEP,...", help="Of dilution, batch and drift; or none. Default: as in match."
+    ),
+]
+ScaleOption = Annotated[Scale, typer.Option(help="What the values are.")]
+ZerosOption = Annotated[Zeros, typer.Option(help="What a zero means.")]
+
 
 @with_reading_options
 def compare(
@@ -29,37 +59,15 @@ def compare(
             "that the studies brought.",
         ),
     ] = None,
-    case: Annotated[
-        list[str] | None,
-        typer.Option(metavar="CLASS,...", help="The classes that are cases. Default: the rest."),
-    ] = None,
-    control: Annotated[
-        list[str] | None,
-        typer.Option(metavar="CLASS,...", help="The classes that are controls. Default: the rest."),
-    ] = None,
-    subject: Annotated[
-        str | None,
-        typer.Option(
-            metavar="COL", help="The column of subject ids, for repeated visits; or none."
-        ),
-    ] = None,
-    covariate: Annotated[
-        list[str] | None,
-        typer.Option(metavar="COL,...", help="Columns to adjust for. Can be repeated."),
-    ] = None,
-    samples: Annotated[
-        list[Path] | None,
-        typer.Option(metavar="FILE", help="Sample metadata, by study and sample. Can be repeated."),
-    ] = None,
+    case: Case = None,
+    control: Control = None,
+    subject: Subject = None,
+    covariate: Covariate = None,
+    samples: Samples = None,
     fdr: Annotated[float, typer.Option(help="The false discovery rate of the hits.")] = 0.05,
-    correct: Annotated[
-        list[str] | None,
-        typer.Option(
-            metavar="STEP,...", help="Of dilution, batch and drift; or none. Default: as in match."
-        ),
-    ] = None,
-    scale: Annotated[Scale, typer.Option(help="What the values are.")] = "auto",
-    zeros: Annotated[Zeros, typer.Option(help="What a zero means.")] = "auto",
+    correct: Correct = None,
+    scale: ScaleOption = "auto",
+    zeros: ZerosOption = "auto",
     direction: Annotated[
         list[str] | None,
         typer.Option(
