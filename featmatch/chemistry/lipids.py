@@ -242,8 +242,8 @@ def sum_composition(name: str) -> str:
     if lipid and "chains" in lipid.details:
         group = lipid.group.upper().replace("CER", "Cer").replace("HEX", "Hex")
         return f"{group} {_shorthand(lipid.total)}"
-    group = re.match(r"[A-Za-z][\w-]*(?=[ (]+[A-Za-z -]{0,3}\d+:\d)", name)
-    return group[0] if has_several and group else name
+    before = re.match(r"[A-Za-z][\w-]*(?=[ (]+[A-Za-z -]{0,3}\d+:\d)", name)
+    return before[0] if has_several and before else name
 
 
 def _added_up(listed: re.Match[str]) -> str:

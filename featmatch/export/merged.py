@@ -130,12 +130,11 @@ def _polarities(records: Records) -> dict[str, np.ndarray]:
     own = {name: polarities(study.var) for name, study in records.studies.items()}
     if any(records.run.settings.mz_shift.values()):  # Then opposite polarities may have matched.
         return own
-    rows, of_row = rows_by_study(records.consensus.members), {}
+    rows, features = rows_by_study(records.consensus.members), records.consensus.features
+    of_row = np.full(len(features), None)
     for name, modes in own.items():
-        is_known = pd.notna(modes)
-        of_row.update(zip(rows[name][is_known].tolist(), modes[is_known], strict=True))
-    features = records.consensus.features.filter(["method"])
-    shared = polarities(features.assign(polarity=list(map(of_row.get, range(len(features))))))
+        of_row[rows[name][pd.notna(modes)]] = modes[pd.notna(modes)]
+    shared = polarities(features.filter(["method"]).assign(polarity=of_row))
     return {name: np.where(pd.isna(own[name]), shared[rows[name]], own[name]) for name in own}
 
 

@@ -161,7 +161,8 @@ def csv_cells(values: NDArray[np.floating]) -> Iterator[bytes]:
             integers = np.where(is_missing, -1, block).astype(np.int64)
             yield from (b"," + _json_items(row).replace(b"-1", b"") for row in integers)
             continue
-        for row, has_gap, has_whole in zip(block, is_missing.any(1), is_whole.any(1), strict=True):
+        gaps, wholes = (np.asarray(flags.any(axis=1)) for flags in (is_missing, is_whole))
+        for row, has_gap, has_whole in zip(block, gaps, wholes, strict=True):
             cells = b"," + _json_items(row)
             cells = cells.translate(None, b"nul") if has_gap else cells
             yield cells.replace(b".0,", b",").removesuffix(b".0") if has_whole else cells

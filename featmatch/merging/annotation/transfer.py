@@ -28,7 +28,7 @@ from featmatch.merging.annotation.records import (
 from featmatch.model.columns import joined_by_row, plain
 from featmatch.model.consensus import has_only_borrowed_name
 from featmatch.model.errors import InputError
-from featmatch.model.settings import MatchSettings
+from featmatch.model.summary import is_summary
 
 # A record that states no level ranks after the confident ones and before the tentative ones.
 _UNSTATED_LEVEL = 2.5
@@ -52,11 +52,10 @@ def transfer_annotations(
     *,
     carry: Sequence[str],
     shifts: Mapping[str, float],
-    min_confidence: float = MatchSettings.min_confidence,
+    min_confidence: float,
     chosen: Collection[tuple[str, str]] = (),
     guides: Mapping[str, AnnData] | None = None,
     guide_matches: pd.DataFrame | None = None,
-    merged_inputs: Collection[str] = (),
 ) -> Annotations:
     """Annotate the consensus.
 
@@ -161,7 +160,7 @@ def _features(
             name=without_numbering(table["name"]),
             name_in_source=table["name_in_source"].where(pd.notna, table["name"].to_numpy()),
             is_second_hand=has_only_borrowed_name(study),
-            has_samples=study.n_obs > 0,
+            has_samples=study.n_obs > 0 or is_summary(study),
             shift=shifts.get(str(name), 0.0),
             position=range(study.n_vars),
         )

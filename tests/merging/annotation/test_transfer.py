@@ -120,7 +120,7 @@ def test_an_adduct_does_not_cross_a_shift(study, planted):
     assert received["mass_check"] == "ok"
 
 
-def transferred(studies, pairs, supports=0.95, **options):
+def transferred(studies, pairs, supports=0.95, min_confidence=0.8, **options):
     """Annotate one row that holds f0 of every study. `pairs` maps text such as "ab" to a match."""
     members = pd.DataFrame({"study": list(studies), "id": "f0", "consensus_id": "FM1", "row": 0})
     matches = pd.DataFrame(
@@ -128,7 +128,9 @@ def transferred(studies, pairs, supports=0.95, **options):
         columns=["study_a", "id_a", "study_b", "id_b", "confidence"],
     )
     members["support"] = supports
-    return transfer_annotations(studies, members, matches, carry=(), shifts={}, **options)
+    return transfer_annotations(
+        studies, members, matches, carry=(), shifts={}, min_confidence=min_confidence, **options
+    )
 
 
 @pytest.mark.parametrize(("least", "confidences"), [(0.7, [0.72, 0.8]), (0.8, [0.8])])
@@ -143,14 +145,14 @@ def test_a_name_through_a_third_study_must_reach_the_threshold_too(study, least,
 def test_a_matched_record_stands_in_for_the_best_if_it_agrees(study, name, sources):
     best = study(1, name="uric acid", identification_level="1")
     studies = {"a": study(1), "b": study(1, name=name), "c": best}
-    found = transferred(studies, {"ab": 0.9, "bc": 0.8}, [0.9, 0.85, 0.8], min_confidence=0.8)
+    found = transferred(studies, {"ab": 0.9, "bc": 0.8}, [0.9, 0.85, 0.8])
     assert found.transfers["name_source"].tolist() == sources
 
 
 def test_a_merged_studys_names_do_not_fade_as_batches_are_added(study, planted):
     merged = planted({"a": study(1, name="x"), "b": study(1)}, {"a:f0 b:f0": 0.85}).merge()
     merged.var_names = ["f0"]
-    found = transferred({"c": study(1), "m": merged}, {"cm": 0.9}, min_confidence=0.8)
+    found = transferred({"c": study(1), "m": merged}, {"cm": 0.9})
     assert found.transfers["name_confidence"].tolist() == [0.9]
     assert found.consensus["name_confidence"].tolist() == [0.85]
 
@@ -159,13 +161,13 @@ def test_guides_give_names_and_receive_none(study):
     guides = {"g": study(1, name="x"), "h": study(1, name="y"), "i": study(1)}
     matches = pd.DataFrame({"guide": list(guides), "confidence": [0.9, 0.95, 0.99]})
     guided = {"guides": guides, "guide_matches": matches.assign(study="a", id="f0", guide_id="f0")}
-    found = transferred({"a": study(1)}, {}, np.nan, min_confidence=0.8, **guided)
+    found = transferred({"a": study(1)}, {}, np.nan, **guided)
     columns = ["study", "name", "name_source", "name_confidence"]
     assert found.transfers[columns].to_numpy().tolist() == [["a", "y", "h", 0.95]]
     assert found.conflicts["study"].tolist() == ["h", "g"]
 
     own = study(1, name="x", identification_level="2")
-    row = transferred({"a": own}, {}, np.nan, min_confidence=0.8, **guided).consensus.iloc[0]
+    row = transferred({"a": own}, {}, np.nan, **guided).consensus.iloc[0]
     assert (row["name"], row["identification_level"]) == ("x", "2")
     assert row["name_alternatives"] == "g: x | h: y"
 
