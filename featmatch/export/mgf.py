@@ -23,8 +23,8 @@ from featmatch.model.columns import as_text
 from featmatch.model.errors import FeatmatchWarning, InputError
 
 GIVE_POLARITY = "Give --polarity positive or --polarity negative, or STUDY=MODE for one study."
-_MOST_NUMBERED_GROUPS = 12
-"""A column of more distinct numbers is a measurement, and GNPS would make a group of each."""
+_MOST_GROUPS = 12
+"""GNPS makes a group of each value. A column with more counts only if it is text that repeats."""
 
 Modes = Mapping[str, np.ndarray]
 """By study, each feature's polarity or NaN."""
@@ -172,8 +172,9 @@ def _attributes(obs: pd.DataFrame) -> dict[str, list[str]]:
     for header, column in obs.items():
         name = re.sub(r"\W", "_", str(header))
         cells = [" ".join(x.split()) if pd.notna(x) else "not specified" for x in as_text(column)]
-        is_measurement = column.dtype.kind in "iuf" and column.nunique() > _MOST_NUMBERED_GROUPS
-        if name != "sample" and not is_measurement:
+        n_values = column.nunique()
+        repeats = column.dtype.kind not in "iuf" and 2 * n_values <= len(column)
+        if name not in ("sample", "specimen") and (n_values <= _MOST_GROUPS or repeats):
             cells = cells if groups.isdisjoint(cells) else [f"{name}_{cell}" for cell in cells]
             groups.update(cells)
             name = f"ATTRIBUTE_{name}"
