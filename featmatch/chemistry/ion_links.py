@@ -22,8 +22,8 @@ from featmatch.model.study import features_by_method
 Floats = NDArray[np.float64]
 Indices = NDArray[np.intp]
 
-# The ions that one compound may give. The list is generous: each study shows which occur in it.
-# A family is recognised from one of these ions: it must have one.
+# The ions that one compound may give. The list is generous, since each study shows which occur in
+# it. Every family has one of the anchors, and its other ions are found from that one.
 _ANCHORS = {"positive": "M+H, M+NH4, M+Na", "negative": "M-H, M+HCOO, M+CH3COO"}
 _OTHER_IONS = {
     "positive": (
@@ -49,6 +49,40 @@ _ISOTOPES = (
     *(("13C", CARBON_13_STEP / charge, 1, charge) for charge in (1, 2, 3)),
     ("M+2", 1.9964, 2, 1),  # 34S or 37Cl, which most tables cannot tell apart.
 )
+
+MAX_SAMPLES = 100
+"""More would cost time and hardly change a correlation."""
+_MIN_SAMPLES = 5
+_TOLERANCE_DA, _TOLERANCE_PPM = 0.003, 7.0
+_WINDOW_OF_RUN, _SHORTEST_WINDOW = 0.012, 0.15
+"""The window in time: a part of the run, and at least so many minutes. A few peak widths."""
+_ROUNDED_STEPS = 4
+"""Where times are rounded, the window spans so many steps, or there would be no near misses."""
+_MAX_HITS = 8
+"""For one feature and relation. It bounds the work where a table repeats one m/z and time."""
+_N_CELLS, _CELL_WIDTH = 2**22, 0.02
+"""The size of the hash table of masses, and the Da in each of its cells."""
+_PAIRS_PER_BLOCK = 500
+"""So few that their profiles stay in the processor's cache."""
+_HEAVIEST_FALLING_PATTERN = 1200.0
+"""Da. In lighter ions, each isotope peak is weaker than the one before."""
+_PROBABLE = 0.7
+"""The least probability of a link. A wrong one hides a compound, which is worse than a miss."""
+_MULTIMER_VOTES = 4
+"""A mass difference often fits an adduct of either polarity. A multimer or a doubly charged ion
+shows the sign itself: [2M+H]+ lies one proton below twice [M+H]+, and [2M-H]- one above."""
+_CLEAR_RATIO, _CLEAR_DEVIATIONS = 1.4, 3.0
+"""How far one polarity's votes must lead: as a ratio, and in standard deviations of a count."""
+_CO_ELUTING = 1 / 3
+"""The part of the searched window within which two ions may be one compound. The rest is chance."""
+_LEAST_SCATTER, _USUAL_SCATTER = 0.01, 0.04
+"""The median gap in time between two ions of one compound, as a part of the window: the least that
+is believed, and the one assumed before any is seen."""
+_PRIOR_PAIRS = 20
+"""The weight of a clue's usual shares against those in the study, as a number of pairs."""
+_UNRELATED_PER_PAIR = 0.05
+"""The odds that a pair which fits perfectly in time and mass is still two compounds."""
+_ROUNDS = 12
 
 
 @dataclass(frozen=True)
@@ -92,122 +126,6 @@ def relations() -> tuple[Relation, ...]:
             if ion != anchor
         ]
     return tuple(found)
-
-
-CO_ELUTING = 1 / 3
-"""The part of the searched window within which two ions may be one compound. The rest is chance."""
-_LEAST_SCATTER, _USUAL_SCATTER = 0.01, 0.04
-"""Of the window: the median gap in time between two ions of one compound, before any is seen."""
-_PRIOR_PAIRS = 20
-"""What a clue's usual shares are worth, counted in pairs. They decide in small tables."""
-_UNRELATED_PER_PAIR = 0.05
-"""Different compounds for each related pair, among those that fit perfectly in time and mass."""
-_ROUNDS = 12
-
-
-@dataclass(frozen=True)
-class Clue:
-    """A number that is known of a pair, and the usual shares of its bins."""
-
-    edges: tuple[float, ...]
-    if_related: tuple[float, ...]
-    by_chance: tuple[float, ...]
-
-
-CORRELATION = Clue(
-    edges=(0.0, 0.3, 0.5, 0.7, 0.8, 0.9, 0.95),
-    if_related=(0.01, 0.02, 0.05, 0.12, 0.13, 0.2, 0.2, 0.27),
-    by_chance=(0.42, 0.33, 0.12, 0.07, 0.03, 0.015, 0.01, 0.005),
-)
-MASS_ERROR = Clue(
-    edges=(0.1, 0.25, 0.5), if_related=(0.5, 0.28, 0.15, 0.07), by_chance=(0.2, 0.2, 0.25, 0.35)
-)
-"""As a part of the tolerance."""
-ANCHOR_STRENGTH = Clue(
-    edges=(0.4, 0.7, 0.9), if_related=(0.15, 0.25, 0.3, 0.3), by_chance=(0.4, 0.3, 0.2, 0.1)
-)
-"""The anchor's rank by intensity, from 0 to 1. Weak compounds show a single ion."""
-SAME_GROUP = Clue(edges=(0.5,), if_related=(0.1, 0.9), by_chance=(0.9, 0.1))
-"""1 if the producer put both in one group by their peak shapes, else 0."""
-
-
-def _shares(bins: NDArray[np.intp], weights: Floats, usual: tuple[float, ...]) -> Floats:
-    counts = np.bincount(bins, weights, len(usual) + 1)[:-1] + _PRIOR_PAIRS * np.array(usual)
-    return np.append(counts / counts.sum(), 1)  # The last bin is that of unknown values.
-
-
-def link_probabilities(
-    relation: NDArray[np.intp],
-    gap: Floats,
-    resolution: float,
-    correlation: Floats,
-    clues: Sequence[tuple[Clue, Floats]],
-) -> Floats:
-    """Fit a mixture of related and chance pairs by expectation maximisation.
-
-    For a pair of relation r, odds = L(correlation) / (1 / o + `_UNRELATED_PER_PAIR`), with
-    o = (n_r / c_r) f(t) prod_k L(clue k).
-
-    - t is the pair's `gap` in time, as a part of the window.
-    - f(t) = s / (s + t)^2 is its density among related pairs, whose median gap is s. That is at
-      least the `resolution` of the times.
-    - n_r is the number of related pairs, and c_r that of chance pairs in the whole window, judged
-      from those that do not co-elute.
-    - L is the share of a value's bin among related pairs, over its share among chance pairs.
-    """
-    near = gap <= CO_ELUTING
-    n_relations = relation.max(initial=0) + 1
-    n_chance = (np.bincount(relation[~near], minlength=n_relations) + 1) / (1 - CO_ELUTING)
-    n_near = np.bincount(relation[near], minlength=n_relations)
-    n_related = np.maximum(n_near - CO_ELUTING * n_chance, 0.1 * n_near)
-    binned = []
-    for clue, values in [(CORRELATION, correlation), *clues]:
-        bins = np.where(np.isnan(values), len(clue.edges) + 1, np.digitize(values, clue.edges))
-        binned.append((clue, bins[near], _shares(bins, (~near).astype(float), clue.by_chance)))
-    relation, gap = relation[near], np.maximum(gap[near], resolution / 2)
-    gaps = np.append(gap, _USUAL_SCATTER)
-    order = np.argsort(gaps)
-    probability = np.zeros(len(gap))
-    for _ in range(_ROUNDS):
-        weight = np.cumsum(np.append(probability, _PRIOR_PAIRS / 4)[order])
-        median = gaps[order[np.searchsorted(weight, weight[-1] / 2)]]
-        scatter = max(median, resolution, _LEAST_SCATTER)
-        by_correlation, *by_clues = (
-            (_shares(bins, probability, clue.if_related) / by_chance)[bins]
-            for clue, bins, by_chance in binned
-        )
-        odds = (n_related / n_chance)[relation] * scatter / (scatter + gap) ** 2
-        odds *= np.prod(by_clues, axis=0)
-        odds *= by_correlation / (1 + _UNRELATED_PER_PAIR * odds)
-        probability = odds / (1 + odds)
-        n_related = np.bincount(relation, probability, n_relations)
-    result = np.zeros(len(near))
-    result[near] = probability
-    return result
-
-
-MAX_SAMPLES = 100
-"""More would cost time and hardly change a correlation."""
-_MIN_SAMPLES = 5
-_TOLERANCE_DA, _TOLERANCE_PPM = 0.003, 7.0
-_WINDOW_OF_RUN, _SHORTEST_WINDOW = 0.012, 0.15
-"""The window in time: a part of the run, and at least so many minutes. A few peak widths."""
-_ROUNDED_STEPS = 4
-"""Where times are rounded, the window spans so many steps, or there would be no near misses."""
-_MAX_HITS = 8
-"""For one feature and relation. It bounds the work where a table repeats one m/z and time."""
-_N_CELLS, _CELL_WIDTH = 2**22, 0.02
-_PAIRS_PER_BLOCK = 500
-"""So few that their profiles stay in the processor's cache."""
-_HEAVIEST_FALLING_PATTERN = 1200.0
-"""Da. In lighter ions, each isotope peak is weaker than the one before."""
-_PROBABLE = 0.7
-"""A wrong link hides a compound inside another, which is worse than a missed one."""
-_MULTIMER_VOTES = 4
-"""A mass difference often fits an adduct of either polarity. A multimer or a doubly charged ion
-shows the sign itself: [2M+H]+ lies one proton below twice [M+H]+, and [2M-H]- one above."""
-_CLEAR_RATIO, _CLEAR_DEVIATIONS = 1.4, 3.0
-"""How far one polarity's votes must lead: as a ratio, and in standard deviations of a count."""
 
 
 @dataclass(frozen=True)
@@ -289,6 +207,19 @@ def find_links(var: pd.DataFrame, profiles: np.ndarray) -> pd.DataFrame:
     return pd.concat(found, ignore_index=True)
 
 
+def apparent_polarity(mz: ArrayLike, rt: ArrayLike) -> str | None:
+    """Give "positive" or "negative" for one LC method's features, if their adducts clearly tell."""
+    features = pd.DataFrame({"mz": np.asarray(mz, float), "rt": np.asarray(rt, float)}).dropna()
+    if not _shows_differences(features["mz"].to_numpy()):
+        return None
+    no_profiles = _unit_profiles(np.empty((0, len(features))))
+    run = _run(features.assign(level=np.nan, ion_group=np.nan), no_profiles)
+    votes = _polarity_votes(run, _Lookup.of(run))[1]
+    (fewer, _), (more, polarity) = sorted((count, mode) for mode, count in votes.items())
+    by_chance = _CLEAR_DEVIATIONS * np.sqrt(more + fewer)
+    return polarity if more > max(_CLEAR_RATIO * fewer, fewer + by_chance) else None
+
+
 def _links(anchor: object, member: object, relation: object, probability: object) -> pd.DataFrame:
     numbers = {"anchor": anchor, "member": member, "relation": relation}
     columns = {name: np.asarray(values, dtype=np.intp) for name, values in numbers.items()}
@@ -336,7 +267,7 @@ def _namesakes(features: pd.DataFrame, window: float) -> pd.Series:
     if named.empty:
         return named["name"]
     named = named.assign(name=named["name"].map(name_key)).sort_values(["name", "rt"])
-    is_new = named["rt"].diff() > CO_ELUTING * window
+    is_new = named["rt"].diff() > _CO_ELUTING * window
     peak = (is_new | (named["name"] != named["name"].shift())).cumsum()
     ions = pd.DataFrame({"peak": peak, "adduct": named["adduct"].map(adduct_key)})
     is_isomer = ions.duplicated(keep=False)
@@ -372,25 +303,13 @@ def _polarity_votes(run: _Run, lookup: _Lookup) -> tuple[dict[str, pd.DataFrame]
     return links, {mode: int(own.drop(in_both).sum()) for mode, own in pairs.items()}
 
 
-def apparent_polarity(mz: ArrayLike, rt: ArrayLike) -> str | None:
-    """Give "positive" or "negative" for one LC method's features, if their adducts clearly tell."""
-    features = pd.DataFrame({"mz": np.asarray(mz, float), "rt": np.asarray(rt, float)}).dropna()
-    if not _shows_differences(features["mz"].to_numpy()):
-        return None
-    no_profiles = _unit_profiles(np.empty((0, len(features))))
-    run = _run(features.assign(level=np.nan, ion_group=np.nan), no_profiles)
-    votes = _polarity_votes(run, _Lookup.of(run))[1]
-    (fewer, _), (more, polarity) = sorted((count, mode) for mode, count in votes.items())
-    by_chance = _CLEAR_DEVIATIONS * np.sqrt(more + fewer)
-    return polarity if more > max(_CLEAR_RATIO * fewer, fewer + by_chance) else None
-
-
 def _shows_differences(mz: Floats) -> bool:
     """Masses with fewer than two decimals are too coarse to tell one difference from another."""
     return bool((mz.round(1) != mz).any())
 
 
 def _weighed_links(run: _Run, lookup: _Lookup, numbers: list[int]) -> pd.DataFrame:
+    """The probable links of the relations with these numbers."""
     anchor, member, relation, error = _search(run, lookup, numbers)
     if len(anchor) == 0:
         return _links([], [], [], [])
@@ -403,12 +322,12 @@ def _weighed_links(run: _Run, lookup: _Lookup, numbers: list[int]) -> pd.DataFra
         part = slice(start, start + _PAIRS_PER_BLOCK)
         correlation[part] = np.vecdot(run.profiles[anchor[part]], run.profiles[member[part]])
     clues = [
-        (MASS_ERROR, error),
-        (ANCHOR_STRENGTH, run.strength[anchor]),
-        (SAME_GROUP, 1 - np.sign(np.abs(run.group[anchor] - run.group[member]))),
+        (_MASS_ERROR, error),
+        (_ANCHOR_STRENGTH, run.strength[anchor]),
+        (_SAME_GROUP, 1 - np.sign(np.abs(run.group[anchor] - run.group[member]))),
     ]
     gap = np.abs(run.rt[anchor] - run.rt[member]) / run.window
-    probability = link_probabilities(relation, gap, run.resolution, correlation, clues)
+    probability = _link_probabilities(relation, gap, run.resolution, correlation, clues)
     return _links(anchor, member, relation, probability)[probability > _PROBABLE]
 
 
@@ -446,3 +365,84 @@ def _search(
     anchor, member, relation, error = map(np.concatenate, zip(*hits, strict=True))
     kept = (np.abs(run.rt[anchor] - run.rt[member]) <= run.window) & (anchor != member)
     return anchor[kept], member[kept], relation[kept], error[kept]
+
+
+@dataclass(frozen=True)
+class _Clue:
+    """A number that is known of a pair, and the usual shares of its bins."""
+
+    edges: tuple[float, ...]
+    if_related: tuple[float, ...]
+    by_chance: tuple[float, ...]
+
+
+_CORRELATION = _Clue(
+    edges=(0.0, 0.3, 0.5, 0.7, 0.8, 0.9, 0.95),
+    if_related=(0.01, 0.02, 0.05, 0.12, 0.13, 0.2, 0.2, 0.27),
+    by_chance=(0.42, 0.33, 0.12, 0.07, 0.03, 0.015, 0.01, 0.005),
+)
+_MASS_ERROR = _Clue(
+    edges=(0.1, 0.25, 0.5), if_related=(0.5, 0.28, 0.15, 0.07), by_chance=(0.2, 0.2, 0.25, 0.35)
+)
+"""As a part of the tolerance."""
+_ANCHOR_STRENGTH = _Clue(
+    edges=(0.4, 0.7, 0.9), if_related=(0.15, 0.25, 0.3, 0.3), by_chance=(0.4, 0.3, 0.2, 0.1)
+)
+"""The anchor's rank by intensity, from 0 to 1. Weak compounds show a single ion."""
+_SAME_GROUP = _Clue(edges=(0.5,), if_related=(0.1, 0.9), by_chance=(0.9, 0.1))
+"""1 if the producer put both in one group by their peak shapes, else 0."""
+
+
+def _link_probabilities(
+    relation: NDArray[np.intp],
+    gap: Floats,
+    resolution: float,
+    correlation: Floats,
+    clues: Sequence[tuple[_Clue, Floats]],
+) -> Floats:
+    """Fit a mixture of related and chance pairs by expectation maximisation.
+
+    For a pair of relation r, odds = L(correlation) / (1 / o + `_UNRELATED_PER_PAIR`), with
+    o = (n_r / c_r) f(t) prod_k L(clue k).
+
+    - t is the pair's `gap` in time, as a part of the window.
+    - f(t) = s / (s + t)^2 is its density among related pairs, whose median gap is s. That is at
+      least the `resolution` of the times.
+    - n_r is the number of related pairs, and c_r that of chance pairs in the whole window, judged
+      from those that do not co-elute.
+    - L is the share of a value's bin among related pairs, over its share among chance pairs.
+    """
+    near = gap <= _CO_ELUTING
+    n_relations = relation.max(initial=0) + 1
+    n_chance = (np.bincount(relation[~near], minlength=n_relations) + 1) / (1 - _CO_ELUTING)
+    n_near = np.bincount(relation[near], minlength=n_relations)
+    n_related = np.maximum(n_near - _CO_ELUTING * n_chance, 0.1 * n_near)
+    binned = []
+    for clue, values in [(_CORRELATION, correlation), *clues]:
+        bins = np.where(np.isnan(values), len(clue.edges) + 1, np.digitize(values, clue.edges))
+        binned.append((clue, bins[near], _shares(bins, (~near).astype(float), clue.by_chance)))
+    relation, gap = relation[near], np.maximum(gap[near], resolution / 2)
+    gaps = np.append(gap, _USUAL_SCATTER)
+    order = np.argsort(gaps)
+    probability = np.zeros(len(gap))
+    for _ in range(_ROUNDS):
+        weight = np.cumsum(np.append(probability, _PRIOR_PAIRS / 4)[order])
+        median = gaps[order[np.searchsorted(weight, weight[-1] / 2)]]
+        scatter = max(median, resolution, _LEAST_SCATTER)
+        by_correlation, *by_clues = (
+            (_shares(bins, probability, clue.if_related) / by_chance)[bins]
+            for clue, bins, by_chance in binned
+        )
+        odds = (n_related / n_chance)[relation] * scatter / (scatter + gap) ** 2
+        odds *= np.prod(by_clues, axis=0)
+        odds *= by_correlation / (1 + _UNRELATED_PER_PAIR * odds)
+        probability = odds / (1 + odds)
+        n_related = np.bincount(relation, probability, n_relations)
+    result = np.zeros(len(near))
+    result[near] = probability
+    return result
+
+
+def _shares(bins: NDArray[np.intp], weights: Floats, usual: tuple[float, ...]) -> Floats:
+    counts = np.bincount(bins, weights, len(usual) + 1)[:-1] + _PRIOR_PAIRS * np.array(usual)
+    return np.append(counts / counts.sum(), 1)  # The last bin is that of unknown values.
