@@ -32,14 +32,23 @@ from featmatch.model.wording import joined
 MOST_QC_CV = 0.3
 MOST_D_RATIO = 0.5
 LEAST_QC_DETECTION = 0.7
+LEAST_MEASURED = 0.7
 LEAST_DETECTION = 0.2
 """Low, since a compound may rightly be found in one group alone."""
 
-_MEASURES = ("qc_cv", "d_ratio", "blank_ratio", "detection_rate", "qc_detection_rate")
+_MEASURES = (
+    "qc_cv",
+    "d_ratio",
+    "blank_ratio",
+    "detection_rate",
+    "qc_detection_rate",
+    "measured_rate",
+)
 _CRITERIA = (
     f"A feature passes QC if its QCs vary by at most {MOST_QC_CV:.0%} and by at most "
-    f"{MOST_D_RATIO:g} times as much as the samples, it is detected in {LEAST_QC_DETECTION:.0%} of "
-    f"the QCs and {LEAST_DETECTION:.0%} of the samples, and the samples' mean is at least "
+    f"{MOST_D_RATIO:g} times as much as the samples; it was measured in batches that hold "
+    f"{LEAST_MEASURED:.0%} of the samples, and there detected in {LEAST_QC_DETECTION:.0%} of the "
+    f"QCs and {LEAST_DETECTION:.0%} of the samples; and the samples' mean is at least "
     f"{MIN_SAMPLE_TO_BLANK:g} times that of any blanks. Each QC was corrected from the other QCs "
     "alone. No feature or injection was dropped, and non-detects are empty."
 )
@@ -151,7 +160,7 @@ def _between_series(
 def _quality(
     values: Floats, measured: Flags, series: Places, is_sample: Flags, is_blank: Flags, pool: Places
 ) -> list[Floats]:
-    """`_MEASURES`, from injections x features. A batch that lacks a feature lowers its rates."""
+    """`_MEASURES`, from injections x features."""
     is_qc = pool >= 0
     cv, qc_spread = qc_variation(values[is_qc], pool[is_qc])
     spread = np.sqrt(fit_groups(values[is_sample]).variance)
@@ -163,7 +172,13 @@ def _quality(
             amounts[rows].sum(axis=0) / measured[rows].sum(axis=0)
             for rows in (beside_blanks, is_blank)
         )
-        rates = [detected[rows].sum(axis=0) / rows.sum() for rows in (is_sample, is_qc)]
+        rates = [
+            *(
+                detected[rows].sum(axis=0) / measured[rows].sum(axis=0)
+                for rows in (is_sample, is_qc)
+            ),
+            measured[is_sample].sum(axis=0) / is_sample.sum(),
+        ]
         return [cv, qc_spread / np.where(spread, spread, np.nan), sample_mean / blank_mean, *rates]
 
 
@@ -175,6 +190,7 @@ def _reasons(quality: pd.DataFrame) -> pd.Series:
         "high in blanks": quality["blank_ratio"] < MIN_SAMPLE_TO_BLANK,
         "seldom detected in samples": quality["detection_rate"] < LEAST_DETECTION,
         "seldom detected in QCs": quality["qc_detection_rate"] < LEAST_QC_DETECTION,
+        "missing from whole batches": quality["measured_rate"] < LEAST_MEASURED,
     }
     is_seldom = failures["seldom detected in QCs"]
     failures["too few QCs to judge"] = quality["qc_cv"].isna() & ~is_seldom

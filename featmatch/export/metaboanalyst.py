@@ -17,15 +17,22 @@ from anndata import AnnData
 
 from featmatch.export.tables import write_csv, write_feature_csv
 from featmatch.merging.harmonising import corrected_logs, corrections_of
-from featmatch.merging.harmonising.acquisition import Flags, Floats, Places, fit_groups
+from featmatch.merging.harmonising.acquisition import (
+    PLATE_HEADER,
+    Flags,
+    Floats,
+    Places,
+    fit_groups,
+)
 from featmatch.merging.harmonising.covariates import (
     MAX_LEVELS,
     described_columns,
     group_terms,
     share_within,
+    unevenness,
 )
 from featmatch.merging.harmonising.layers import study_numbers
-from featmatch.model.columns import as_text
+from featmatch.model.columns import as_number, as_text
 from featmatch.model.errors import FeatmatchWarning, InputError
 
 _CONTROL_LABELS = {"qc": "QC", "blank": "Blank"}
@@ -33,6 +40,8 @@ _NO_GROUP = "Sample"
 _FEWEST_IN_GROUP = 3
 _LEAST_SHARE_WITHIN = 0.25
 """Of the labels' variance, within studies and batches. At this share the scatter is doubled."""
+_BATCH = re.compile("batch(_.+)?")
+_SAMPLES_PER_STRETCH, _NOT_RANDOM_P_VALUE = 8, 0.01
 _BELOW_LOWEST = np.log(5)
 _SIGNS = {"+": "_plus_", "<": "_below_", ">": "_above_", "\N{GREEK SMALL LETTER MU}": "u"}
 
@@ -42,6 +51,12 @@ def write_metaboanalyst(
 ) -> None:
     """Write the table, and keys from its names to the consensus ids and the samples."""
     column = _label_column(merged.obs, protect)
+    if any(column in done.differ_overall for done in corrections_of(merged)):
+        raise _refusal(
+            f"the groups of {column!r} differ in overall level, which may be dilution or a change "
+            "in most features",
+            "give --correct drift,batch and choose the normalisation in MetaboAnalyst",
+        )
     samples = _samples(merged, column)
     measured = np.asarray(merged.layers["measured"])
     columns = _measured_in_every_study(measured, samples)
@@ -78,14 +93,14 @@ def _levelled_logs(
     logs, is_raw = _filled_logs(merged, rows, columns)
     if not is_sample.any():
         return logs
-    stratum = _strata(merged, rows[is_sample])
     terms = group_terms(groups[is_sample])
+    stratum = _strata(merged, rows[is_sample], terms)
     share = share_within(terms, stratum) if terms.shape[1] else 1.0
     if share < _LEAST_SHARE_WITHIN:
-        raise InputError(
-            f"--export metaboanalyst cannot give a table that is safe to test: only {share:.0%} of "
-            f"the variation in {name!r} lies within studies and batches, and MetaboAnalyst cannot "
-            "allow for them. Use featmatch compare, or --export corrected for the values alone."
+        raise _refusal(
+            f"only {share:.0%} of the variation in {name!r} lies within studies, batches and "
+            "stretches of the injection order",
+            "--export corrected for the values alone",
         )
     samples = logs[is_sample]
     fit = fit_groups(samples, terms, stratum)
@@ -136,11 +151,30 @@ def _filled_logs(merged: AnnData, rows: Places, columns: Places) -> tuple[Floats
     return logs, is_raw
 
 
-def _strata(merged: AnnData, rows: Places) -> Places:
-    """Number these injections by their study and, unless that step is off, their batch."""
-    has_batches = any(done.has("batch") for done in corrections_of(merged))
-    obs = merged.obs.iloc[rows].filter(regex="^(study|batch(_.+)?)$" if has_batches else "^study$")
-    return obs.astype(str).groupby(list(obs), dropna=False).ngroup().to_numpy()
+def _strata(merged: AnnData, rows: Places, terms: Floats) -> Places:
+    """Number these samples by their study and, unless that step is off, their batch and plate.
+
+    If the groups of `terms` were not injected in random order, short stretches of the run are
+    strata too, since QCs never remove all signal drift.
+    """
+    obs = merged.obs.iloc[rows]
+    keys = ["study"]
+    if any(done.has("batch") for done in corrections_of(merged)):
+        keys += [name for name in obs if _BATCH.fullmatch(name) or PLATE_HEADER.fullmatch(name)]
+    stratum = obs[keys].astype(str).groupby(keys, dropna=False).ngroup().to_numpy()
+    for _, order in obs.filter(regex="^injection_order").items():
+        stretch = as_number(order).groupby(stratum).rank().sub(1).fillna(-1) // _SAMPLES_PER_STRETCH
+        finer = stretch.groupby([stratum, stretch]).ngroup().to_numpy()
+        if unevenness(terms, finer, stratum) < _NOT_RANDOM_P_VALUE:
+            stratum = finer
+    return stratum
+
+
+def _refusal(cause: str, remedy: str) -> InputError:
+    return InputError(
+        f"--export metaboanalyst cannot give a table that is safe to test: {cause}. Use featmatch "
+        f"compare, or {remedy}."
+    )
 
 
 def _label_column(obs: pd.DataFrame, protect: str | None) -> str | None:

@@ -66,6 +66,14 @@ def test_without_qcs_no_feature_is_said_to_pass(planted, study, tmp_path):
     assert set(table["qc_reason"]) == {"too few QCs to judge"} and not table["passes_qc"].any()
 
 
+def test_a_feature_that_one_file_lacks_is_unmeasured_there(planted, study, tmp_path):
+    files = {"a": batch_file(study, 1), "b": batch_file(study, 2)[:, :59].copy()}
+    planted(files, export="corrected").write(tmp_path, report=False)
+    row = pd.read_csv(tmp_path / "merged_corrected.csv", index_col="id_a").loc["f59"]
+    assert (row["measured_rate"], row["detection_rate"]) == (0.5, 1)
+    assert row["qc_reason"] == "missing from whole batches"
+
+
 def test_logs_are_refused(planted, study, tmp_path):
     result = planted({"a": study(), "b": study(values=np.log2(study().X))})
     with pytest.raises(featmatch.InputError, match="but b holds logs"):

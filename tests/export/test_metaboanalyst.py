@@ -105,3 +105,23 @@ def test_a_plain_t_test_on_it_is_the_model_with_the_study(planted, study, tmp_pa
 def test_groups_that_nearly_follow_the_studies_are_refused(planted, study, tmp_path):
     with pytest.raises(featmatch.InputError, match=r"only 19% .* Use featmatch compare"):
         exported(planted, uneven_studies(study, 2), tmp_path)
+
+
+def test_groups_that_were_injected_in_turn_are_refused(planted, study, tmp_path):
+    studies = uneven_studies(study, 20)
+    for order in (np.random.default_rng(0).permutation(47), np.arange(47)):
+        exported(planted, studies, tmp_path / str(order[0]))
+        for each in studies.values():
+            each.obs["injection_order"] = order
+    with pytest.raises(featmatch.InputError, match=r"injection order\. Use featmatch compare"):
+        exported(planted, studies, tmp_path / "refused")
+
+
+def test_a_change_in_most_features_is_not_exported_as_a_fall_in_the_rest(planted, study, tmp_path):
+    studies = uneven_studies(study, 20)
+    for each in studies.values():
+        each.X[:20, :20] *= 2
+    with pytest.raises(featmatch.InputError, match="'outcome' differ in overall level"):
+        exported(planted, studies, tmp_path / "refused")
+    planted(studies).write(tmp_path / "plain", report=False)
+    assert "removed as dilution" in (tmp_path / "plain" / "run.json").read_text()

@@ -23,7 +23,7 @@ Places = NDArray[np.intp]
 _CELLS_PER_BLOCK = 125_000
 _FEWEST_PER_BLOCK = 64
 MOST_PROBE_FEATURES = 1000
-_PLATE_HEADER = re.compile(r"plate[\W_]*(id|no|nr|number|name)?\W*", re.IGNORECASE)
+PLATE_HEADER = re.compile(r"plate[\W_]*(id|no|nr|number|name)?\W*", re.IGNORECASE)
 
 
 @dataclass(frozen=True)
@@ -71,7 +71,7 @@ class Acquisition:
     @cached_property
     def plate(self) -> Places:
         """Like `batch`, from a column such as `plate` or `Plate ID`."""
-        header = next(filter(_PLATE_HEADER.fullmatch, map(str, self.samples)), "plate")
+        header = next(filter(PLATE_HEADER.fullmatch, map(str, self.samples)), "plate")
         return _codes(self._metadata(header))
 
     @cached_property

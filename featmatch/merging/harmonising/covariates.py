@@ -18,6 +18,7 @@ MIN_VARIANCE_WITHIN = 0.1
 """With less of its variance inside the studies or batches, an effect is mostly their difference."""
 
 _UNEVEN_P_VALUE = 0.05
+_OVERALL_P_VALUE, _LEAST_OVERALL_DIFFERENCE = 0.001, np.log(1.1)
 _MOST_TERMS = 24
 _ABOUT_THE_RUN = re.compile(
     r"\b(batch|plate|rack|tray|well|vial|position|run|injection|order|sequence|date|timestamp|"
@@ -101,8 +102,6 @@ def uneven_covariates(
 ) -> Covariates:
     """`protect`, and each other column that was not randomised over the batches.
 
-    For orthonormal terms, the number of samples times the terms' variance between batches is
-    chi-squared. For groups that is Pearson's test, and for numbers an analysis of variance.
     Between files, a column such as `cohort` or `site` only names the file, and is passed over.
     """
     uneven = []
@@ -111,9 +110,7 @@ def uneven_covariates(
         is_text = not pd.api.types.is_numeric_dtype(values)
         as_groups = is_text or (name != protect and values.nunique() <= MAX_LEVELS)
         terms = group_terms(values[known]) if as_groups else _orthonormal(values[known].to_frame())
-        between = terms.shape[1] - np.sum(_within(terms, batch[known]) ** 2)
-        freedom = terms.shape[1] * (len(np.unique(batch[known])) - 1)
-        p_value = chdtrc(freedom, len(terms) * between) if freedom else 1.0
+        p_value = unevenness(terms, batch[known])
         is_confounded = share_within(terms, batch[known]) < MIN_VARIANCE_WITHIN
         if name == protect:
             p_value = -1.0  # It goes first, however even it is.
@@ -150,6 +147,33 @@ def described_columns(
         )
         if levels >= 2 and (levels <= MAX_LEVELS or is_measured):
             yield str(name), values
+
+
+def unevenness(terms: Floats, group: Places, parent: Places | None = None) -> float:
+    """The p-value of orthonormal terms' differences between groups, within any `parent` groups.
+
+    The number of samples times the terms' variance between the groups is chi-squared. For
+    categories that is Pearson's test, and for numbers an analysis of variance.
+    """
+    parent = np.zeros_like(group) if parent is None else parent
+    between = np.sum(_within(terms, parent) ** 2) - np.sum(_within(terms, group) ** 2)
+    freedom = terms.shape[1] * (len(np.unique(group)) - len(np.unique(parent)))
+    return float(chdtrc(freedom, len(terms) * max(between, 0))) if freedom else 1.0
+
+
+def groups_that_differ(samples: pd.DataFrame, dilution: Floats) -> tuple[str, ...]:
+    """The columns whose groups clearly differ in their log dilution."""
+    found = []
+    for name, values in described_columns(samples):
+        group = pd.factorize(values)[0]
+        known = dilution[group >= 0, None]
+        if group.max() < MAX_LEVELS and np.ptp(known) > 0:
+            group = group[group >= 0]
+            p_value = unevenness(orth(known - known.mean()), group)
+            difference = np.ptp(fit_groups(known, group=group).mean)
+            if p_value < _OVERALL_P_VALUE and difference > _LEAST_OVERALL_DIFFERENCE:
+                found.append(name)
+    return (*found,)
 
 
 def share_within(terms: Floats, group: Places) -> float:

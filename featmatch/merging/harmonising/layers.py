@@ -23,7 +23,11 @@ from featmatch.merging.harmonising.acquisition import (
 )
 from featmatch.merging.harmonising.batches import Levelling
 from featmatch.merging.harmonising.correction import CorrectedBlock, Corrector
-from featmatch.merging.harmonising.covariates import protected_design, uneven_covariates
+from featmatch.merging.harmonising.covariates import (
+    groups_that_differ,
+    protected_design,
+    uneven_covariates,
+)
 from featmatch.merging.harmonising.non_detects import measured_batches
 from featmatch.merging.harmonising.quality_controls import (
     FEWEST_QCS_PER_BATCH,
@@ -245,6 +249,9 @@ def _add_file(table: _Table, run: Acquisition, corrector: Corrector) -> _File:
     part = table.write(run.rows, run.columns, run.real, blocks())
     rate, cv = quality[:, run.columns >= 0]
     record = corrector.record
+    if corrector.dilution is not None:
+        names = groups_that_differ(run.samples[run.real], corrector.dilution[run.real])
+        record = replace(record, differ_overall=names)
     return _File(run.rows, part.columns, run.real, corrector.qc_pool, rate, cv, part, record)
 
 

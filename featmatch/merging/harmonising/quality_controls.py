@@ -33,7 +33,7 @@ _ONE_POOL_DIFFERS, _TWO_POOLS_DIFFER = 0.1, 0.2
 even one pool seems to differ from itself by up to the first."""
 _STANDARD_ERRORS = 2.0
 _MOST_RT_SCATTER = 0.02
-"""As a share of the run. Beyond it, two files are not batches of one LC method."""
+"""As a share of the run. If a tenth of two files' features differ by more, their methods differ."""
 _MOST_POOLS_TRIED = 4
 """A batch is compared with the largest pools only, which keeps the work linear."""
 
@@ -231,7 +231,7 @@ def _is_one_method(rt_a: Floats, rt_b: Floats) -> bool:
     if not known.any():
         return True
     shifts = (rt_a - rt_b)[known]
-    scatter = np.median(np.abs(shifts - np.median(shifts))) / ndtri(0.75)
+    scatter = np.quantile(np.abs(shifts - np.median(shifts)), 0.9)
     return bool(scatter <= _MOST_RT_SCATTER * np.ptp(rt_a[known]))
 
 

@@ -57,6 +57,8 @@ class Corrections:
     """If other studies have the same QC pool and were levelled with this one: the first of them."""
     n_levelled: int = 0
     """The features of those studies whose offsets were taken from the pool."""
+    differ_overall: tuple[str, ...] = ()
+    """Columns whose groups differed in the dilution that was removed."""
     protected: str | None = None
     """The column whose effect was kept when the studies were centred."""
 
@@ -177,12 +179,20 @@ def correction_warnings(corrections: Sequence[Corrections]) -> list[str]:
         for done in study.steps:
             if done.confounded_with:
                 places[done.confounded_with].append(study.label)
-    return [
+    warnings = [
         f"In {_some(labels)}, {joined(map(repr, columns))} cannot be told from the batch, and no "
         "pooled QCs link the batches. The batch offsets are still in the harmonised values, so a "
         "difference between those groups may be theirs."
         for columns, labels in places.items()
     ]
+    if differing := [study for study in corrections if study.differ_overall]:
+        names = dict.fromkeys(repr(name) for study in differing for name in study.differ_overall)
+        warnings.append(
+            f"In {_some([study.label for study in differing])}, the groups of {_some([*names])} "
+            "differ in overall level, which was removed as dilution. If most features truly differ "
+            "between them, give --correct drift,batch. featmatch compare tests both ways."
+        )
+    return warnings
 
 
 def _places(
