@@ -67,7 +67,7 @@ def match(
     """
     with lean_imports():
         from featmatch.cli.match_summary import print_summary
-        from featmatch.export.folder import result_folder
+        from featmatch.export.merged import result_folder
         from featmatch.pipeline import api
         from featmatch.pipeline.sources import name_sources
         from featmatch.result.writing import write_result

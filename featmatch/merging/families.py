@@ -5,8 +5,8 @@ from collections.abc import Sequence
 import numpy as np
 import pandas as pd
 
-from featmatch.chemistry.families import MONOISOTOPIC, Families, assemble, find_links
 from featmatch.chemistry.ion_links import MAX_SAMPLES, STATED
+from featmatch.chemistry.ions import MONOISOTOPIC, Families, assemble, find_links
 from featmatch.chemistry.names import names_agree
 from featmatch.merging.members import rows_by_study
 from featmatch.merging.originals import OriginalStudy

@@ -11,7 +11,7 @@ from typing import Any
 import pandas as pd
 from anndata import AnnData
 
-from featmatch.export.folder import inputs_in
+from featmatch.export.merged import inputs_in
 from featmatch.model.columns import as_number, as_text
 from featmatch.model.errors import InputError
 from featmatch.model.records import Records

@@ -8,9 +8,8 @@ from pathlib import Path
 import pandas as pd
 from anndata import AnnData
 
-from featmatch.export.folder import REPORT, inputs_in, result_folder
 from featmatch.export.h5ad import write_merged_h5ad
-from featmatch.export.merged import ValueWriter, write_exports
+from featmatch.export.merged import REPORT, ValueWriter, inputs_in, result_folder, write_exports
 from featmatch.export.output_folder import files_in
 from featmatch.export.store import RECORD, write_record, write_store
 from featmatch.export.tables import write_csv, write_csv_parts

@@ -3,9 +3,8 @@ import pandas as pd
 import pytest
 
 from featmatch.chemistry.adducts import ion_mz
-from featmatch.chemistry.families import find_families
 from featmatch.chemistry.ion_links import apparent_polarity
-from featmatch.chemistry.ions import ions_of
+from featmatch.chemistry.ions import find_families, ions_of
 
 # Each ion's adduct, its heavy carbons, and how much weaker it is than the first.
 POSITIVE = {
