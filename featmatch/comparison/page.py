@@ -289,5 +289,6 @@ def forest_chart(feature: pd.Series, methods: Methods) -> Chart | NoChart:
     ):
         if (own := np.array(kinds) == kind).any():
             layers.append(Points(effect[own], place[own], colour, label, kind == "combined"))
-    x = Axis.around(f"Effect ({shortened(unit, 45)})" if unit else "Effect", ends, effect, 0)
+    is_one_unit = all(study.unit == unit for study in studies)
+    x = Axis.around(f"Effect ({shortened(unit, 45)})" if is_one_unit else "Effect", ends, effect, 0)
     return Chart(shortened(title, 120), "", x, y, layers)

@@ -1,4 +1,4 @@
-"""The report's size, the CPU time that it adds to a run, and its speed in Chromium.
+"""The size of the report and of the comparison page, their CPU time, and their speed in Chromium.
 
 python tests/benchmarks/report_size.py [STUDIES:FEATURES ...]
 """
@@ -12,20 +12,19 @@ from pathlib import Path
 from playwright.sync_api import sync_playwright
 
 import featmatch
+from featmatch.comparison.page import comparison_page
 
 
-def cpu_seconds(result, folder):
-    """Of writing the result without the report, and of the report but for its PCA."""
+def report_seconds(result, folder):
+    """The CPU time of writing the report, but for its PCA."""
     stages = {}
-    start = time.process_time()
-    result.write(folder, progress=lambda stage, *_: stages.setdefault(stage, time.process_time()))
+    result.write(folder, progress=lambda stage, *_: stages.setdefault(stage, time.thread_time()))
     times = list(stages.values())
     after = list(stages).index("Writing the report") + 1
-    report = times[after] - times[after - 1]
-    return time.process_time() - start - report, report
+    return times[after] - times[after - 1]
 
 
-def browser_seconds(path):
+def browser_seconds(path, tab, keys):
     """The page's CPU time to open, and for the slowest search, sort and key."""
     with sync_playwright() as playwright:
         page = playwright.chromium.launch(executable_path=shutil.which("chromium")).new_page()
@@ -49,31 +48,35 @@ def browser_seconds(path):
         opening = timed(open_report)
         queries = "c", "compound 1", "m/z 301.14", ""
         search = max(timed(page.fill, "#search", query) for query in queries)
-        page.click("#tabs button:has-text('Accepted')")
+        page.click(f"#tabs button:has-text('{tab}')")
         sort = max(
             timed(heading.click) for heading in page.locator("#table th button:visible").all()
         )
-        decide = max(timed(page.keyboard.press, key) for key in "jfjr2u")
-    return opening, search, sort, decide
+        press = max(timed(page.keyboard.press, key) for key in keys)
+    return opening, search, sort, press
+
+
+def show(what, path, seconds, tab, keys):
+    browser = ", ".join(f"{each:.2f}" for each in browser_seconds(path, tab, keys))
+    print(f"{what} | {path.stat().st_size / 1e6:.1f} | {seconds:.2f} | {browser}", flush=True)
 
 
 def main(sizes):
-    print("size matches | MB | run, report (CPU s) | open, search, sort, key (CPU s)")
+    print("page | MB | writing it (CPU s) | open, search, sort, key (CPU s)")
     for size in sizes:
         n_studies, n_features = map(int, size.split(":"))
-        studies = featmatch.simulate(n_studies=n_studies, n_features=n_features).studies
-        start = time.process_time()
-        result = featmatch.match(studies)
-        matching = time.process_time() - start
+        simulation = featmatch.simulate(n_studies=n_studies, n_features=n_features, case_rate=0.5)
+        result = featmatch.match(simulation.studies, jobs=1)
+        comparison = featmatch.compare(result, outcome="outcome")
         with tempfile.TemporaryDirectory() as folder:
-            writing, report = cpu_seconds(result, folder)
-            path = Path(folder, "report.html")
-            print(
-                f"{n_studies} {n_features} {len(result.matches)} | {path.stat().st_size / 1e6:.1f} "
-                f"| {matching + writing:.1f}, {report:.2f} |",
-                ", ".join(f"{seconds:.2f}" for seconds in browser_seconds(path)),
-                flush=True,
-            )
+            seconds = report_seconds(result, folder)
+            what = f"report of {size}, {len(result.matches)} matches"
+            show(what, Path(folder, "report.html"), seconds, "Accepted", "jfjr2u")
+
+            start, path = time.process_time(), Path(folder, "compare.html")
+            path.write_text(comparison_page(comparison.effects, comparison.methods), "utf-8")
+            what = f"comparison of {size}, {len(comparison.effects)} features"
+            show(what, path, time.process_time() - start, "All tested", "jjk")
 
 
 if __name__ == "__main__":

@@ -21,6 +21,7 @@ const isHit = features.column("is_hit");
 const isTested = (feature) => features.get("p_value", feature) !== null;
 const nameOf = (feature) => features.get("name", feature) ?? features.get("id", feature);
 const studyOf = (estimate) => studies[estimates.get("study", estimate)];
+const hasOwnUnit = (study) => study !== null && study.unit !== unit;
 const direction = (feature) => features.get("z", feature) ?? features.get("effect", feature);
 
 // What can be wrong with a finding, by the words of its tag and its filter.
@@ -96,7 +97,7 @@ function resultsOf(feature) {
 /** The same chart as `forest_chart` in comparison/page.py. */
 function forest(feature, results) {
   const points = (isWanted) => results.flatMap((result, row) => (isWanted(result.study) ? [[result.effect, row]] : []));
-  const labels = results.map(({ label, study }) => (study && study.unit !== unit ? `${label} (${study.unit})` : label));
+  const labels = results.map(({ label, study }) => (hasOwnUnit(study) ? `${label} (${study.unit})` : label));
   const y = { label: "", low: results.length - 0.3, high: -0.7, categories: labels };
   const layers = [
     layer("line", [[0, y.low], [0, y.high]], { colour: GREY, is_dashed: true }),
@@ -108,7 +109,7 @@ function forest(feature, results) {
   return {
     title: nameOf(feature) + (features.get("name_conflict", feature) ? " (name in conflict)" : ""),
     caption: `A positive effect means more of the feature ${packed.positive_side}.`,
-    x: axisAround(unit ? `Effect (${unit})` : "Effect", [0, ...results.flatMap(({ effect, ends }) => ends ?? effect)]),
+    x: axisAround(results.every(({ study }) => !hasOwnUnit(study)) ? `Effect (${unit})` : "Effect", [0, ...results.flatMap(({ effect, ends }) => ends ?? effect)]),
     y,
     dot_size: 8,
     layers: layers.filter(({ x }) => x.length),
@@ -119,7 +120,7 @@ function resultTable(results) {
   const columns = [
     ["Study", ({ label, study, id }) => [isolated(label), element("small", {}, isolated(known([id, study?.source ?? null], ", ")))], "study"],
     ["Effect", ({ effect }) => effectText(effect), "number"],
-    ["Unit", ({ study }) => (study && study.unit !== unit ? study.unit : null), ""],
+    ["Unit", ({ study }) => (hasOwnUnit(study) ? study.unit : null), ""],
     ["95% interval", ({ ends }) => ends?.map(effectText).join(" to ") ?? null, "number"],
     ["p", ({ p }) => scientific(p), "number"],
     ["log2 FC", ({ foldChange }) => signed(2)(foldChange), "number"],
