@@ -146,6 +146,14 @@ def guided():
 
 
 @pytest.fixture(scope="session")
+def spoilt():
+    """Four batches. The last has the right masses, but other compounds' times and values."""
+    studies = featmatch.simulate(n_studies=4, n_features=200, n_samples=20).studies
+    studies["d"].var["mz"] = np.random.default_rng(0).permutation(studies["d"].var["mz"])
+    return featmatch.match(studies)
+
+
+@pytest.fixture(scope="session")
 def report_of(tmp_path_factory):
     """Write a result once, and return the path of its report."""
 

@@ -409,6 +409,18 @@ def test_each_warning_and_flag_leads_to_its_rows(show, cases):
     assert len(column(page, "a")) == 1
 
 
+def test_the_warning_of_known_pairs_leads_to_those_not_accepted(show, cases):
+    a, b = cases["a"], cases["b"].copy()
+    wrong = [20, 60, 100, 140]
+    b.loc[wrong, "rt"] = (b.loc[wrong, "rt"] + 6) % 13
+    result = featmatch.match(a, b)
+    page = show(result)
+    page.locator("#doubts li", has_text="known pairs").get_by_role("link").click()
+    assert sorted(column(page, "a")) == sorted(
+        {f"A{n}" for n in wrong} - set(result.matches["id_a"])
+    )
+
+
 def test_guides_have_their_own_list(show, guided):
     page = show(guided)
     page.click("#guides a")
@@ -418,6 +430,8 @@ def test_guides_have_their_own_list(show, guided):
     expect(page.locator("#panel")).to_contain_text("none, as its study is a guide")
     find(page, "", "Accepted")
     assert open_list(page) == f"Accepted {len(guided.matches)}"
+    find(page, guided.matches.query("studies_for == 'atlas'")["id_a"].iloc[0], "Accepted")
+    assert page.inner_text(".rivals th:text('studies for it') + td") == "atlas"
 
 
 def test_one_study_with_a_guide_opens_on_their_matches(show, cases):
@@ -531,6 +545,19 @@ def test_a_hit_whose_studies_name_different_compounds_is_flagged(show_comparison
     assert column(page, "Finding") == ["replicates name conflict"]
     assert all(name in page.inner_text("#panel dl") for name in ("Adipate", "Glutamine"))
     assert sum(text.endswith("?") for text in page.locator("#plots text").all_text_contents()) == 1
+
+
+def test_effects_from_a_summary_and_from_a_paper_are_told_apart(show_comparison, cohorts):
+    a, b = (study[:, study.var["method"] == "c18"].copy() for study in cohorts.studies.values())
+    odds = np.exp(np.where(np.arange(40) < 2, 1.2, np.resize([0.1, -0.1], 40)))
+    paper = b.var[["mz", "rt"]].assign(OR=odds, **{"Lower CI": odds / 2, "Upper CI": odds * 2})
+    studies = {"sent": featmatch.summarise(a, outcome="y"), "paper": paper.reset_index(names="id")}
+    page = show_comparison(featmatch.compare(featmatch.match(studies)))
+    assert "different kinds" in page.inner_text(".caution") and column(page, "z")
+    find(page, "urobilin")
+    table = " ".join(page.inner_text(".members").split())
+    assert "from its summary" in table and "from its table +1.20 log odds ratio" in table
+    assert "Combined" not in table
 
 
 def test_the_header_stays_in_view(show_comparison, comparison):

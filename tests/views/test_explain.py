@@ -160,3 +160,19 @@ def test_a_row_of_matches_csv_saved_by_a_spreadsheet_is_rejected(cases, tmp_path
     printed = CliRunner().invoke(app, ["explain", "results", "a.csv", "'-winner"])
     assert "Not matched. --decisions rejects prize." in printed.output
     assert not (tmp_path / "results" / "report.html").exists()
+
+
+def test_the_studies_for_and_against_a_pair_are_named(guided):
+    for side in ("for", "against"):
+        pair = guided.candidates.query(f"studies_{side} == 'atlas'").iloc[0]
+        explanation = guided.explain("a", pair["id_a"])
+        assert f"{side.capitalize()} it: atlas." in " ".join(explanation.text.split())
+        own = explanation.candidates.query("study == 'b'").set_index("id").loc[pair["id_b"]]
+        assert own["pair_confidence"] == pair["pair_confidence"]
+
+
+def test_a_match_with_a_guide_is_not_called_overruled(guided):
+    pair = guided.records.all_pairs["a", "atlas"].candidates.iloc[0]
+    for study, id_, other in (("a", pair["id_a"], "atlas"), ("atlas", pair["id_b"], "a")):
+        conclusion = guided.explain(study, id_).conclusions[other]
+        assert conclusion.startswith("Matched to") and "overrule" not in conclusion

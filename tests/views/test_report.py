@@ -212,3 +212,17 @@ def test_a_guide_is_shown_apart_from_the_studies(guided, page_of):
     assert words(page.select("#guides tr")[1]).startswith(f"atlas 150 {n_matches} ")
     assert "Further evidence and names came from atlas (150 features" in words(page.blockquote)
     assert "atlas (guide)" in words(page.find(id="inputs"))
+
+
+def test_a_batch_that_was_kept_out_is_marked(spoilt, page_of):
+    page = page_of(spoilt)
+    assert spoilt.run["kept_out"] == ["d"]
+    assert [words(tag.parent) for tag in page.select("#studies .tag")] == ["4 d kept out"]
+    assert [link["href"] for link in page.select("#doubts a")] == ["#studies"]
+    assert "The features of d disagreed" in words(page.blockquote)
+
+
+def test_a_summary_is_called_one(simulated, page_of):
+    a, b = simulated.studies.values()
+    page = page_of(featmatch.match({"a": featmatch.summarise(a), "b": b}))
+    assert "Of a, only summary statistics of each feature were used" in words(page.blockquote)

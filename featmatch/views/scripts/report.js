@@ -206,14 +206,17 @@ const inRowIds = searchable(groups, textsIn(groups, "id", "former_ids"));
 /** A feature also fits by its study and its group, and a pair or a group by any of its features. */
 function scoresFor(term) {
   const [own, byName] = [inFeatures(term), inRowNames(term)];
-  const byId = term.text.length >= SHORTEST_ROW_ID ? inRowIds(term) : [];
+  const byId = term.text.length >= SHORTEST_ROW_ID ? inRowIds(term) : new Float64Array(groups.size);
   const isStudy = studies.map(({ name }) => folded(name).split(/\s+/).includes(term.text));
-  const ofRow = (group) => byName[group] || byId[group] || 0;
-  const feature = (place) => own[place] || ofRow(groupOf(place)) || (isStudy[features.get("study", place)] ? HAS_WORDS : 0);
+  const ofGroups = byName.map((score, group) => score || byId[group]);
+  const ofFeatures = own.map((score, feature) => (
+    score || ofGroups[groupOf(feature) ?? -1] || (isStudy[features.get("study", feature)] ? HAS_WORDS : 0)
+  ));
+  const best = (score, member) => Math.max(score, ofFeatures[member]);
   return {
-    feature,
-    pair: (place) => Math.max(feature(pairs.get("a", place)), feature(pairs.get("b", place))),
-    group: (place) => Math.max(ofRow(place), term.massScore?.(groups.get("mz", place)) ?? 0, ...membersOf(place).map(feature)),
+    feature: (feature) => ofFeatures[feature],
+    pair: (pair) => endsOf(pair).reduce(best, 0),
+    group: (group) => membersOf(group).reduce(best, term.massScore?.(groups.get("mz", group)) || ofGroups[group]),
   };
 }
 

@@ -48,7 +48,9 @@ const HAS_PHRASE = 3;
 export const IS_EXACT = 4;
 
 const LEAST_REACH = 0.005; // Da
-const MZ_WORD = /^(m\/?z[=:]?)?(\d+(?:[.,](\d+))?)(m\/z)?$/;
+// A number and the "m/z" before or after it are one word.
+const WORD = /m\/?z\s*[=:]?\s*\d\S*|\d\S*\s+m\/z$|\S+/g;
+const MZ_WORD = /^(m\/?z\s*[=:]?\s*)?(\d+(?:[.,](\d+))?)(\s*m\/z)?$/;
 
 export const folded = (text) => text.normalize("NFKC").toLowerCase();
 
@@ -61,9 +63,11 @@ export function searchable(source, textsOf, massOf = () => null) {
   return ({ text, massScore }) => {
     // With a line break on either side of each text, a term can ask for a whole one.
     texts ??= source.all().map((row) => folded(`\n${textsOf(row).join("\n")}\n`));
-    return new Float64Array(source.size).map((_, row) => (
-      massScore?.(massOf(row)) || (texts[row].includes(text) ? HAS_WORDS : 0)
-    ));
+    const scores = new Float64Array(source.size);
+    for (let row = 0; row < source.size; row++) {
+      scores[row] = massScore?.(massOf(row)) || (texts[row].includes(text) ? HAS_WORDS : 0);
+    }
+    return scores;
   };
 }
 
@@ -73,15 +77,18 @@ export function searchable(source, textsOf, massOf = () => null) {
  */
 export function searchFor(query, scoresFor) {
   const whole = folded(query).trim();
-  const joined = whole.replace(/(^|\s)(m\/?z)\s*([=:]?)\s*(?=\d)/g, "$1$2$3").replace(/(\d)\s+(m\/z)$/, "$1$2");
-  const words = joined.split(/\s+/).map((text) => scoresFor({ text, massScore: massScore(text) }));
+  const words = whole.match(WORD).map((text) => scoresFor({ text, massScore: massScore(text) }));
   const exact = scoresFor({ text: `\n${whole}\n` });
   const phrase = words.length > 1 ? scoresFor({ text: whole }) : null;
   return ({ kind, place }) => {
+    let best = 0;
+    for (const word of words) {
+      const score = word[kind](place);
+      if (!score) return 0;
+      best = Math.max(best, score);
+    }
     if (exact[kind](place)) return IS_EXACT;
-    if (phrase?.[kind](place)) return HAS_PHRASE;
-    const scores = words.map((word) => word[kind](place));
-    return scores.includes(0) ? 0 : Math.max(...scores);
+    return phrase?.[kind](place) ? HAS_PHRASE : best;
   };
 }
 
