@@ -186,17 +186,16 @@ def _aggregates(
         raise InputError(f"No feature has values from {FEWEST_PEOPLE} people to summarise.")
 
     var = profiles.var
+    # The mean of a feature that most samples lack tells most about its few carriers, who are
+    # fewer than counted if pooled QCs are not marked. It also helps matching least.
     is_correlated = is_common & var["usable"].to_numpy()
+    moments = var[["level", "spread", "skewness"]].astype(float).round(4)
     table = pd.DataFrame(
         {
-            "detection_rate": (1 - var["missing_fraction"]).round(3),
-            "level": var["level"].round(4),
-            "spread": var["spread"].round(4),
-            "skewness": var["skewness"].astype(float).round(3).where(is_correlated),
+            "n_people": np.where(n_people > 0, n_people, np.nan),
+            "detection_rate": (1 - var["missing_fraction"]).round(3).where(is_common),
         }
-    )
-    table.loc[~is_common] = np.nan
-    table.insert(0, "n_people", np.where(n_people > 0, n_people, np.nan))
+    ).join(moments[is_correlated])
     if not correlations:
         return table
     owners = people[study.obs_names.get_indexer(profiles.obs_names)]

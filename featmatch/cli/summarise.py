@@ -102,7 +102,9 @@ def _description(table: "pd.DataFrame", *, knows_subjects: bool) -> str:
 
     lines = [f"{counted(len(table), 'feature')} of {table['n_people'].max():,.0f} people."]
     if not knows_subjects:
-        lines.append("If they are fewer, because some gave several samples, add --subject COL.")
+        lines.append(
+            "If that counts pooled QCs or repeated samples, mark them with --samples and --subject."
+        )
     if withheld := int(table["detection_rate"].isna().sum()):
         lines.append(
             f"Withheld: the aggregates of {counted(withheld, 'feature')} measured in fewer than "

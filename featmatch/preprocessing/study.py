@@ -152,10 +152,10 @@ def _prepare_summary(study: AnnData) -> Prepared:
         kurtosis=np.nan,
     )
     varm = dict(study.varm)
-    note = "It is a summary without correlations, so matching does without them."
+    note = "It was summarised without --correlations, so matching does without them."
     if columns := factor_columns(var):
         varm[FACTOR] = np.ascontiguousarray(var[columns].fillna(0), dtype=np.float32)
-        note = f"It is a summary, with correlations of rank {len(columns)}."
+        note = f"Its correlations have rank {len(columns)}."
     facts = PreprocessingFacts(
         scale="none",
         zeros="missing",

@@ -84,17 +84,13 @@ def read_summary(table: Table, path: str = "") -> AnnData:
     var = var.mask(var.isin(["NA"]))
     if "name_transferred" in var:
         var["name_transferred"] = as_flag(var["name_transferred"])
-    withheld = int(var["detection_rate"].isna().sum())
     facts = ReadingFacts(
         format="featmatch summary",
         path=path,
         orientation="features-in-rows",
         columns={name: name for name in ("id", *FEATURE_COLUMNS) if name in cells},
         rt_unit="minutes" if "rt" in var else "none",
-        notes=(
-            f"It summarises {var['n_people'].max():,.0f} people and holds no sample."
-            + (f" The aggregates of {withheld:,} rare features are withheld." if withheld else ""),
-        ),
+        notes=(f"It describes {var['n_people'].max():,.0f} people, and holds no sample.",),
         level_column="level",
     )
     no_values = np.empty((0, len(var)))
