@@ -253,18 +253,26 @@ def _correlation_factor(profiles: NDArray[np.float32], people: Indices) -> Float
     for rank in range(most, 0, -1):
         weights = np.bincount(people)[people] ** -0.5
         for _ in range(_MOST_REWEIGHTINGS):
-            axes = np.linalg.svd(scores * weights[:, None], full_matrices=False)[0][:, :rank]
+            # About the plain mean, everyone else would depart from the unusual person alike.
+            centred = scores - np.average(scores, axis=0, weights=weights**2)
+            axes = np.linalg.svd(centred * weights[:, None], full_matrices=False)[0][:, :rank]
             leverage = np.bincount(people, np.vecdot(axes, axes))[people]
             if leverage.max() <= largest_share:
-                factor = profiles @ (axes * weights[:, None]).astype(np.float32)
-                squares = np.einsum("ij,ij,j->i", profiles, profiles, np.float32(weights**2))
-                return factor / np.sqrt(np.maximum(squares, 1e-30), dtype=float)[:, None]
+                return _unit_rows(profiles, weights) @ axes
             # Aiming below the limit ends the loop in a few steps.
             weights /= np.maximum(leverage / (0.9 * largest_share), 1) ** 0.5
     raise InputError(
         f"--correlations needs features that vary among {PEOPLE_PER_COMPONENT} people or more. "
         "Summarise this study without it."
     )
+
+
+def _unit_rows(profiles: NDArray[np.float32], weights: Floats) -> NDArray[np.float32]:
+    """Rows whose inner products are the correlations, with the samples weighted by `weights`^2."""
+    shares = (weights**2 / (weights @ weights)).astype(np.float32)
+    rows = (profiles - (profiles @ shares)[:, None]) * np.sqrt(shares)
+    rows /= np.maximum(np.linalg.norm(rows, axis=1, keepdims=True), 1e-9)
+    return rows
 
 
 def _table(

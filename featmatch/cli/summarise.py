@@ -5,16 +5,14 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from featmatch.cli import compare as shared
 from featmatch.cli.reading_options import read_one_study, with_reading_options
 from featmatch.cli.terminal import lean_imports, say
-from featmatch.model.settings import Scale, Zeros
 from featmatch.model.wording import counted
 from featmatch.views.progress_display import shown_progress
 
 if TYPE_CHECKING:
     import pandas as pd
-
-Words = list[str] | None
 
 
 @with_reading_options
@@ -36,34 +34,14 @@ def summarise(
         str | None,
         typer.Option(metavar="COL", help="Add each feature's effect of this column of metadata."),
     ] = None,
-    case: Annotated[
-        Words,
-        typer.Option(metavar="CLASS,...", help="The classes that are cases. Default: the rest."),
-    ] = None,
-    control: Annotated[
-        Words,
-        typer.Option(metavar="CLASS,...", help="The classes that are controls. Default: the rest."),
-    ] = None,
-    subject: Annotated[
-        str | None,
-        typer.Option(
-            metavar="COL", help="The column of subject ids, for repeated samples; or none."
-        ),
-    ] = None,
-    covariate: Annotated[
-        Words, typer.Option(metavar="COL,...", help="Columns to adjust the effects for.")
-    ] = None,
-    samples: Annotated[
-        list[Path] | None, typer.Option(metavar="FILE", help="Sample metadata. Can be repeated.")
-    ] = None,
-    correct: Annotated[
-        Words,
-        typer.Option(
-            metavar="STEP,...", help="For the effects: of dilution, batch and drift; or none."
-        ),
-    ] = None,
-    scale: Annotated[Scale, typer.Option(help="What the values are.")] = "auto",
-    zeros: Annotated[Zeros, typer.Option(help="What a zero means.")] = "auto",
+    case: shared.Case = None,
+    control: shared.Control = None,
+    subject: shared.Subject = None,
+    covariate: shared.Covariate = None,
+    samples: shared.Samples = None,
+    correct: shared.Correct = None,
+    scale: shared.ScaleOption = "auto",
+    zeros: shared.ZerosOption = "auto",
     force: Annotated[bool, typer.Option("--force", help="Replace the file if it exists.")] = False,
 ) -> None:
     """Describe a study without its samples, for match and compare.

@@ -11,7 +11,7 @@ import pandas as pd
 from anndata import AnnData
 
 from featmatch.model.columns import as_flag, as_text
-from featmatch.model.effects import EFFECT_TEXT_COLUMNS
+from featmatch.model.effects import EFFECT_TEXT_COLUMNS, SUMMARY_MARK, effect_columns
 from featmatch.model.errors import InputError
 from featmatch.model.reading import ReadingFacts
 from featmatch.model.study import FEATURE_COLUMNS, make_study
@@ -21,7 +21,7 @@ from featmatch.readers.cells.table import Column, Table, tidy
 
 DESCRIPTORS = (*FEATURE_COLUMNS, "ion_group", "ion_family", "isotope", "charge")
 """The columns of a study's `var` that a summary repeats. Any other may tell of single samples."""
-_MEASURES = ("mz", "rt", "neutral_mass", "ccs")
+_MEASURES = ("mz", "rt", "neutral_mass", "ccs", "isotope", "charge")
 _ROW_COUNT, _CHECKSUM = "n_features", "row_checksum"
 _REQUIRED = ("id", *AGGREGATES, MARK, _ROW_COUNT, _CHECKSUM)
 _TELLING = {"n_people", "detection_rate", MARK, _ROW_COUNT, _CHECKSUM}
@@ -76,12 +76,19 @@ def read_summary(table: Table, path: str = "") -> AnnData:
     """Give the study of a summary, which has no samples, if the summary is as it was written."""
     # R and pandas save the numbers of the rows in a column without a header.
     columns = [column for column in table.columns if column.header]
+    added = _added_effects(columns)
+    columns = [column for column in columns if column not in added]
     _require_format(table, columns)
     cells = pd.DataFrame({column.header: _values(table, column) for column in columns})
     _require_unchanged(table, cells.drop(columns=_CHECKSUM), cells[_CHECKSUM])
 
     var = cells.drop(columns=[_ROW_COUNT, _CHECKSUM]).set_index("id").rename_axis(None)
     var = var.mask(var.isin(["NA"]))
+    for column in added:
+        numbers = parse_numbers(column, table.notation)
+        var[column.header] = (
+            table.text(column).to_numpy() if len(numbers.faults) else numbers.values
+        )
     if "name_transferred" in var:
         var["name_transferred"] = as_flag(var["name_transferred"])
     facts = ReadingFacts(
@@ -95,6 +102,15 @@ def read_summary(table: Table, path: str = "") -> AnnData:
     )
     no_values = np.empty((0, len(var)))
     return make_study(no_values, var, pd.DataFrame(), source=table.source, reading=facts.for_uns())
+
+
+def _added_effects(columns: list[Column]) -> list[Column]:
+    """The columns of its own model, such as `beta` and `SE`, that a cohort may add to a summary."""
+    headers = [column.header for column in columns]
+    if SUMMARY_MARK in headers or len(set(headers)) < len(headers):
+        return []
+    added = effect_columns(header for header in headers if header not in (*_REQUIRED, *DESCRIPTORS))
+    return [column for column in columns if column.header in added]
 
 
 def _require_format(table: Table, columns: list[Column]) -> None:
