@@ -2,7 +2,8 @@
 
 `inputs` opens the studies. For those with samples, `selection` chooses the samples, `design` the
 terms, and `from_samples` fits them; `from_tables` reads the effects that the others brought.
-`effects_table` combines both, and `result` writes it.
+`dilution` says where its correction is in doubt, `effects_table` combines the studies, and `result`
+writes the files.
 """
 
 from featmatch.comparison.analysis import compare, study_effects

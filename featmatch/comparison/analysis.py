@@ -6,6 +6,7 @@ from collections.abc import Collection, Iterable, Mapping, Sequence
 import pandas as pd
 
 from featmatch.comparison.design import FEWEST_SUBJECTS
+from featmatch.comparison.dilution import where_in_doubt
 from featmatch.comparison.effects_table import effects_table
 from featmatch.comparison.from_samples import SampleEffects, estimate_effects
 from featmatch.comparison.from_tables import (
@@ -126,7 +127,9 @@ def compare(
     used = in_one_direction([by_name[n] for n in names if n in by_name], asked, direction or {})
     _require_something_to_test(used, sampled)
 
-    effects = effects_table(described_features(source, studies), used, fdr)
+    features = described_features(source, studies)
+    used = where_in_doubt(used, as_text(features.reindex(columns=["method"])["method"]))
+    effects = effects_table(features, used, fdr)
     problems = [f"Not used: {problem}." for problem in tested.problems]
     notes = list(source.notes)
     if idle := [name for name in untested if name in sampled and name not in by_name]:

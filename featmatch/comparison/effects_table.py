@@ -102,7 +102,7 @@ def effects_table(
     is_found = is_listed | (np.vstack([q, own_q]) <= fdr).any(axis=0)
     agreed = [corrected.replicates(sign) & uncorrected.replicates(sign) for sign in (1, -1)]
     is_either = np.any([q_values(p_values(one.combined)) <= fdr for one in both], axis=0)
-    was_checked = np.any([study.table["level_ratio"].notna() for study in studies], axis=0)
+    was_checked = np.any([study.table["level_z"].notna() for study in studies], axis=0)
     n_studies = np.isfinite(corrected.effect).sum(axis=0)
 
     is_one_kind = len(corrected.units) == 1

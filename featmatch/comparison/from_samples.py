@@ -1,29 +1,30 @@
 """Each feature's effect within each study that has samples."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import lru_cache
 
 import numpy as np
 import pandas as pd
+from numpy.lib.recfunctions import structured_to_unstructured
 from scipy.special import gammaln, stdtr
 
-from featmatch.comparison.design import BEYOND_CHANCE, Design, Model, UntestableError
+from featmatch.comparison.design import Design, Model, UntestableError
+from featmatch.comparison.dilution import without_lost_peaks
 from featmatch.comparison.inputs import Study
 from featmatch.comparison.linear_models import Estimates
+from featmatch.comparison.meta_analysis import z_scores
 from featmatch.comparison.records import (
-    ESTIMATES,
     SD,
     SD_PER_UNIT,
     STUDY_COLUMNS,
-    UNCORRECTED,
     StudyDesign,
     StudyEffects,
 )
 from featmatch.comparison.selection import Selection
 from featmatch.merging.harmonising import Corrections
-from featmatch.merging.harmonising.acquisition import Acquisition, Flags, Floats
+from featmatch.merging.harmonising.acquisition import Acquisition, Flags, Floats, Places
 from featmatch.merging.harmonising.correction import CorrectedBlock, Corrector
 from featmatch.model.errors import InputError
 from featmatch.model.progress import Progress
@@ -31,14 +32,11 @@ from featmatch.model.wording import counted, quoted
 from featmatch.preprocessing.dilution import row_medians
 
 _FAILED_FACTOR = 3
-"""An injection has failed if it shows so many times fewer features, or lies so many times further."""
+"""An injection has failed if it shows so many times fewer features, or is so many times as far."""
 _FEWEST_TO_JUDGE = 30
-_LOPSIDED_SHARE = 0.12
-"""With so many features moved one way, the estimate of dilution may have moved with them."""
-_MOVED_P_VALUE = 0.05
-_HINT_P_VALUE = 0.3
 _MODELS_KEPT = 64
-_FITTED = [*ESTIMATES, "log2_fold_change", "n_subjects", "n_cases"]
+_LARGEST_LOG = 100
+_ROW = np.dtype([(name, float) for name in STUDY_COLUMNS])
 
 
 @dataclass
@@ -174,57 +172,22 @@ class _Test:
         steps = [step for step in study.steps if step != "batch"]
         self.corrector = Corrector(run, steps, selection.outcome, outcome)
 
-    def effects(self) -> pd.DataFrame:
-        """`STUDY_COLUMNS` for the run's features."""
-        table = self._fit_all().reindex(columns=STUDY_COLUMNS)
-        if table["effect"].isna().all():
+    def effects(self) -> Floats:
+        """The run's features x `STUDY_COLUMNS`."""
+        table = np.full(len(self._run.columns), np.nan, dtype=_ROW)
+        for block in self.corrector.corrected():
+            for fitter, features in self._plans:
+                if (wanted := features[block.features]).any():
+                    fitter.fit(block, wanted, table[block.features])
+        if np.isnan(table["effect"]).all():
             raise UntestableError(
                 "only repeats the samples of an earlier study"
                 if self._has_repeats
                 else "has no feature that varies and is detected often enough"
             )
-        if (difference := self._difference_in_level(table)) is not None:
-            uncorrected = self._fit_all(keeping_dilution=True)[list(ESTIMATES)]
-            table[list(UNCORRECTED)] = uncorrected.where(table["effect"].notna())
-            table.loc[table["effect"].notna(), "level_ratio"] = np.exp(difference)
-            # The uncorrected test guards against effects that oppose the difference in level.
-            # Those that go with it may come from the non-detects of the dilute samples.
-            cautious = self._fit_all(level_difference=difference)
-            p_value = cautious["p_value"].where(cautious["effect"] * table["effect"] > 0, 1)
-            goes_along = table["effect"] * difference > 0
-            table.loc[goes_along, "p_value"] = np.maximum(table["p_value"], p_value)
         if self._run.study.scale != "raw":  # The base of the logs is unknown.
-            table["log2_fold_change"] = np.nan
-        return table
-
-    def _fit_all(
-        self, *, keeping_dilution: bool = False, level_difference: float = 0
-    ) -> pd.DataFrame:
-        table = np.full((len(self._run.columns), len(_FITTED)), np.nan)
-        for block in self.corrector.corrected():
-            values = block.with_dilution() if keeping_dilution else block
-            for fitter, features in self._plans:
-                if (wanted := features[block.features]).any():
-                    table[block.features][wanted] = fitter.fit(values, wanted, level_difference)[
-                        wanted
-                    ]
-        return pd.DataFrame(table, columns=_FITTED)
-
-    def _difference_in_level(self, effects: pd.DataFrame) -> float | None:
-        """The outcome's effect on the samples' overall log level, where it casts doubt.
-
-        A shift of most features cannot be told from dilution, and removing it makes the unchanged
-        features seem to move the other way. That is to be feared if the level follows the outcome
-        beyond chance; or, where noisy dilution hides this, if many features go against its trend.
-        """
-        if self.corrector.dilution is None:
-            return None
-        level = self._whole.model.fit(self.corrector.dilution[self._whole.design.rows, None])
-        difference, p_value = level.coefficient[0], _p_values(level)[0]
-        tested = effects.dropna(subset="effect")
-        against = (tested["p_value"] < _MOVED_P_VALUE) & (tested["effect"] * difference < 0)
-        limit = _HINT_P_VALUE if against.mean() > _LOPSIDED_SHARE else BEYOND_CHANCE
-        return float(difference) if p_value < limit else None
+            table["log2_fold_change"] = table["level_ratio"] = np.nan
+        return structured_to_unstructured(table)
 
     def described(self) -> StudyDesign:
         design, selection = self._whole.design, self._selection
@@ -258,10 +221,11 @@ class _Test:
     def exclusions(self) -> list[str]:
         if not self._failed:
             return []
+        n_failed = len(self._failed)
         return [
-            f"In {self._label}, {counted(len(self._failed), 'injection')} that lacked most of the "
-            f"usual features or lay far from all others {'was' if len(self._failed) == 1 else 'were'} "
-            f"left out ({quoted(self._failed, 3)})."
+            f"In {self._label}, {counted(n_failed, 'injection')} that lacked most of the usual "
+            f"features or lay far from all others {'was' if n_failed == 1 else 'were'} left out "
+            f"({quoted(self._failed, 3)})."
         ]
 
 
@@ -294,83 +258,82 @@ class _Fitter:
         self.design, self.model = design, Model(design)
         self._model_of = lru_cache(_MODELS_KEPT)(self._partial_model)
         self.met_non_detects = self.met_unmeasured = self.used_sandwich = False
+        self._level: Estimates | None = None
 
-    def fit(self, block: CorrectedBlock, wanted: Flags, level_difference: float) -> Floats:
-        """The block's features x `_FITTED`. For `level_difference`, see `_without_lost_peaks`."""
+    def fit(self, block: CorrectedBlock, wanted: Flags, table: np.ndarray) -> None:
+        """Write the rows of the wanted features that vary and are detected often enough."""
         rows = self.design.rows
-        values, measured = block.filled(rows), block.measured[rows]
-        detected = np.isfinite(block.logs[rows])
-        table = np.full((len(wanted), len(_FITTED)), np.nan)
-        is_whole = measured.all(axis=0)
-        self._fit(self.model, values, detected, wanted & is_whole, level_difference, table)
+        filled, measured = block.filled(rows), block.measured[rows]
+        seen = np.isfinite(block.logs[rows])
+        for model, kept, features in self._by_batches(measured, wanted):
+            values, detected = filled[:, features][kept], seen[:, features][kept]
+            n_detected = np.count_nonzero(model.subjects @ detected, axis=0)
+            varies = np.ptp(values, axis=0) > 1e-9 * np.abs(values[0])
+            testable = varies & (n_detected >= model.fewest_detected)
+            if not testable.all():
+                values, detected = values[:, testable], detected[:, testable]
+            if testable.any():
+                found = self._estimates(model, values, detected)
+                if block.dilution is not None:
+                    self._add_dilution(model, values, detected, block.dilution[rows], kept, found)
+                table[features[testable]] = found
 
+    def _by_batches(
+        self, measured: Flags, wanted: Flags
+    ) -> Iterator[tuple[Model, Flags | slice, Places]]:
+        """Each model that is needed, with its injections and its features."""
+        is_whole = measured.all(axis=0)
+        yield self.model, slice(None), np.flatnonzero(wanted & is_whole)
         by_pattern: dict[bytes, list[int]] = {}
         for feature in np.flatnonzero(wanted & ~is_whole):
             by_pattern.setdefault(measured[:, feature].tobytes(), []).append(int(feature))
-        self.met_unmeasured |= bool(by_pattern)
         for pattern, features in by_pattern.items():
             if model := self._model_of(pattern):
-                cells = np.ix_(np.flatnonzero(measured[:, features[0]]), features)
-                own = table[features]
-                self._fit(
-                    model, values[cells], detected[cells], wanted[features], level_difference, own
-                )
-                table[features] = own
-        return table
+                self.met_unmeasured = True
+                yield model, measured[:, features[0]], np.array(features)
 
     def _partial_model(self, measured: bytes) -> Model | None:
         with suppress(UntestableError):
             return Model(self.design, np.frombuffer(measured, dtype=bool))
         return None
 
-    def _fit(
+    def _estimates(self, model: Model, values: Floats, detected: Flags) -> np.ndarray:
+        fit, found = model.fit(values), np.full(values.shape[1], np.nan, dtype=_ROW)
+        self.met_non_detects |= not detected.all()
+        self.used_sandwich |= bool((fit.freedom < model.solver.freedom - 1e-6).any())
+        found["effect"], found["se"] = hedges_g(fit, model.solver.freedom)
+        found["p_value"], found["log2_fold_change"] = _p_values(fit), fit.coefficient / np.log(2)
+        found["n_subjects"] = model.n_subjects
+        found["n_cases"] = model.n_case_subjects if self.design.has_groups else np.nan
+        return found
+
+    def _add_dilution(
         self,
         model: Model,
         values: Floats,
         detected: Flags,
-        wanted: Flags,
-        level_difference: float,
-        table: Floats,
+        dilution: Floats,
+        kept: Flags | slice,
+        found: np.ndarray,
     ) -> None:
-        """Write the rows of the features that vary and are detected often enough."""
-        n_detected = np.count_nonzero(model.subjects @ detected, axis=0)
-        varies = np.ptp(values, axis=0) > 1e-9 * np.abs(values[0])
-        testable = wanted & varies & (n_detected >= model.fewest_detected)
-        if not testable.any():
-            return
-        if not testable.all():
-            values, detected = values[:, testable], detected[:, testable]
-        if level_difference:
-            values = _without_lost_peaks(model, values, detected, level_difference)
-        fit = model.fit(values)
-        self.met_non_detects |= not detected.all()
-        self.used_sandwich |= bool((fit.freedom < model.solver.freedom - 1e-6).any())
-        effect, se = hedges_g(fit, model.solver.freedom)
-        table[testable, :-2] = np.array([effect, se, _p_values(fit), fit.coefficient / np.log(2)]).T
-        cases = model.n_case_subjects if self.design.has_groups else np.nan
-        table[testable, -2:] = model.n_subjects, cases
+        """Add the columns `ON_DILUTION`."""
+        if self._level is None:
+            self._level = self.model.fit(dilution[:, None])
+        difference = self._level.coefficient[0]
+        found["level_ratio"] = np.exp(difference.clip(-_LARGEST_LOG, _LARGEST_LOG))
+        found["level_z"] = z_scores(self._level.coefficient, _p_values(self._level))
+        fit = model.fit(values + dilution[kept, None])
+        found["uncorrected"], found["uncorrected_se"] = hedges_g(fit, model.solver.freedom)
+        found["uncorrected_p_value"] = _p_values(fit)
 
-
-def _without_lost_peaks(
-    model: Model, filled: Floats, detected: Flags, level_difference: float
-) -> Floats:
-    """The values with non-detects raised towards the mean, as far as dilution can explain them.
-
-    Detection fades gradually, so dilute samples also lose peaks that lie above the lowest one seen,
-    and filling those as low invents a difference. However it fades, a shift of `d` in the logs can
-    change the share of non-detects by no more than `d` times the highest density of the logs.
-    """
-    gaps = np.flatnonzero(~detected.all(axis=0))
-    if not len(gaps):
-        return filled
-    values, seen = filled[:, gaps], detected[:, gaps]
-    mean = values.mean(axis=0, where=seen)
-    spread = np.maximum(values.std(axis=0, where=seen), 1e-9)
-    most = abs(level_difference) / (np.sqrt(2 * np.pi) * spread)
-    observed = np.abs(model.fit(seen.astype(float)).coefficient)
-    raised = filled.copy()
-    raised[:, gaps] += ~seen * (mean - values) * most / np.maximum(observed, most)
-    return raised
+        # Only an effect that goes with the level can come from the dilute samples' non-detects.
+        found["cautious_p_value"] = found["p_value"]
+        at_risk = ~detected.all(axis=0) & (found["effect"] * difference > 0)
+        if at_risk.any():
+            raised = without_lost_peaks(model, values[:, at_risk], detected[:, at_risk], difference)
+            fit = model.fit(raised)
+            p_value = np.where(fit.coefficient * difference > 0, _p_values(fit), 1)
+            found["cautious_p_value"][at_risk] = np.maximum(p_value, found["p_value"][at_risk])
 
 
 def hedges_g(fit: Estimates, freedom: int) -> tuple[Floats, Floats]:

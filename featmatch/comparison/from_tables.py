@@ -404,7 +404,7 @@ def _refuse_opposite_effects(study: StudyEffects, others: Sequence[StudyEffects]
 
 def _turned(study: StudyEffects) -> StudyEffects:
     design, table = study.design, study.table.copy()
-    table[["effect", "log2_fold_change", "uncorrected"]] *= -1
+    table[["effect", "log2_fold_change", "uncorrected", "level_z"]] *= -1
     table["level_ratio"] **= -1
     turned = replace(
         design,

@@ -15,16 +15,11 @@ SD_PER_UNIT = "SD per unit"
 
 ESTIMATES = ("effect", "se", "p_value")
 UNCORRECTED = ("uncorrected", "uncorrected_se", "uncorrected_p_value")
-"""The same three without the correction for dilution, where that could decide a finding."""
-STUDY_COLUMNS = (
-    *ESTIMATES,
-    "log2_fold_change",
-    "n_subjects",
-    "n_cases",
-    *UNCORRECTED,
-    "level_ratio",
-)
-"""`level_ratio` goes with `UNCORRECTED`: the overall level of cases over that of controls."""
+ON_DILUTION = (*UNCORRECTED, "cautious_p_value", "level_ratio", "level_z")
+"""Where dilution was corrected: the estimates without that; the corrected p-value if non-detects
+that dilution can explain are not taken as low; and the overall level of cases over that of
+controls, with its z-score."""
+STUDY_COLUMNS = (*ESTIMATES, "log2_fold_change", "n_subjects", "n_cases", *ON_DILUTION)
 
 
 @dataclass(frozen=True)

@@ -33,6 +33,7 @@ from featmatch.outcomes import (
 )
 
 NO_SUBJECT = "none"
+CONTROLS = "QCs, blanks and standards"
 
 _SPECIMEN_HEADER = header_pattern(r"(bio)?specimen(_original)?")
 _OTHER_MEANING = header_pattern(r"study|sample|sample_type|(batch|plate)(_.+)?")
@@ -86,7 +87,7 @@ def select_samples(
         obs = obs[wanted.loc[obs.index]]
 
     obs = obs.loc[study.index]
-    keep(obs["sample_type"] == "sample", "QCs, blanks and standards")
+    keep(obs["sample_type"] == "sample", CONTROLS)
     real, column = obs, sample_column(obs, outcome, "--outcome")
     outcome = str(column.name)
     values, contrast = _outcomes(column, case, control)

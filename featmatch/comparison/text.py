@@ -10,6 +10,7 @@ from featmatch import __version__
 from featmatch.comparison.design import FEWEST_SUBJECTS, LEAST_DETECTED
 from featmatch.comparison.meta_analysis import CONFIRMING_P_VALUE
 from featmatch.comparison.records import SD, Methods, StudyDesign, StudyEffects
+from featmatch.comparison.selection import CONTROLS
 from featmatch.merging.harmonising import corrections_in_methods
 from featmatch.model.wording import counted, joined, threshold_text
 
@@ -77,17 +78,14 @@ def _in_families(count: int | None) -> str:
 def cautions_about(studies: Sequence[StudyEffects], effects: pd.DataFrame) -> Iterator[str]:
     """What a reader must know to understand the findings."""
     designs = [study.design for study in studies]
-    levels = [
-        f"{study.design.name} {joined(f'{ratio:.3g}' for ratio in ratios)}"
-        for study in studies
-        if len(ratios := study.table["level_ratio"].dropna().unique())
-    ]
+    levels = [_level(study) for study in studies if study.table["level_z"].notna().any()]
     if levels:
         has_groups = any(design.contrast for design in designs)
+        shown = levels[:_MOST_STUDIES_NAMED] + ["and others"] * (len(levels) > _MOST_STUDIES_NAMED)
         yield (
             f"{'The groups differ' if has_groups else 'The outcome goes with a difference'} in "
             f"overall level ({'cases over controls' if has_groups else 'ratio per unit'}: "
-            f"{'; '.join(levels)}), which may be dilution or a change in most features. Hits are "
+            f"{'; '.join(shown)}), which may be dilution or a change in most features. Hits are "
             "what holds both with and without the correction for dilution; "
             f"{counted(effects['depends_on_dilution'].sum(), 'feature')} would be a hit only one "
             "way (depends_on_dilution)."
@@ -111,6 +109,14 @@ def cautions_about(studies: Sequence[StudyEffects], effects: pd.DataFrame) -> It
     outcomes = {design.outcome.casefold(): design.outcome for design in designs if design.outcome}
     if len(outcomes) > 1:
         yield f"The studies' outcomes, {joined(map(repr, outcomes.values()))}, were taken as one."
+
+
+def _level(study: StudyEffects) -> str:
+    ratios, name = study.table["level_ratio"].dropna(), study.design.name
+    if ratios.empty:  # Logs of an unknown base.
+        return f"{'higher' if study.table['level_z'].mean() > 0 else 'lower'} in {name}"
+    low, high = f"{ratios.min():.3g}", f"{ratios.max():.3g}"
+    return f"{low} in {name}" if low == high else f"{low} to {high} in {name}, by LC method"
 
 
 def _kinds(studies: Sequence[StudyDesign]) -> str:
@@ -145,6 +151,9 @@ def describe_samples(study: StudyDesign) -> str:
 
 def _sample_counts(study: StudyDesign) -> str:
     text = counted(study.n_samples, "sample")
+    sizes = study.samples_by_method.items()
+    if fewer := [f"{n:,} on {method}" for method, n in sizes if n < study.n_samples]:
+        text += f" ({joined(fewer)})"
     if study.n_injections > study.n_samples:
         text += f" in {study.n_injections:,} injections"
     if study.has_repeats:
@@ -155,10 +164,7 @@ def _sample_counts(study: StudyDesign) -> str:
         text += (
             f", {study.n_cases:,} from cases and {study.n_samples - study.n_cases:,} from controls"
         )
-    fewer = [
-        f"{n:,} on {name}" for name, n in study.samples_by_method.items() if n < study.n_samples
-    ]
-    return text + (f", but only {joined(fewer)}" if fewer else "")
+    return text
 
 
 def methods_paragraph(methods: Methods) -> str:
@@ -185,14 +191,14 @@ def _matching(methods: Methods) -> Iterator[str]:
         yield f"Each of the LC methods ({joined(lc_methods)}) was corrected and tested separately."
 
 
-def _described(studies: Sequence[StudyDesign]) -> str:
+def _contributions(studies: Sequence[StudyDesign]) -> str:
     if len(studies) <= _MOST_STUDIES_NAMED:
-        return joined(f"{study.name} ({describe_samples(study)})" for study in studies)
-    text = f"{len(studies)} studies"
+        return " ".join(f"Study {one.name} contributed {describe_samples(one)}." for one in studies)
+    text = f"They came from {len(studies)} studies"
     if all(study.n_subjects for study in studies):
-        text += f" ({sum(study.n_subjects for study in studies):,} subjects)"
+        text += f" with {sum(study.n_subjects for study in studies):,} subjects"
     terms = dict.fromkeys(term.rpartition(" (")[0] for one in studies for term in one.adjusted_for)
-    return text + (f", adjusted for {joined(terms)} where these varied" if terms else "")
+    return text + (f", adjusted for {joined(terms)} where these varied." if terms else ".")
 
 
 def _testing(methods: Methods) -> Iterator[str]:
@@ -205,10 +211,15 @@ def _testing(methods: Methods) -> Iterator[str]:
             if contrast
             else f"regressed on {outcome}"
         )
-        yield f"Log intensities were {asked} in {_described(tested)}."
+        yield f"Log intensities were {asked}. {_contributions(tested)}"
         if methods.left_out:
-            counts = (f"{count:,} {reason}" for reason, count in methods.left_out.items())
-            yield f"Of the injections, {joined(counts)} were left out."
+            counts = (
+                f"{count:,} {reason}"
+                if reason == CONTROLS
+                else f"{counted(count, 'sample')} {reason}"
+                for reason, count in methods.left_out.items()
+            )
+            yield f"The analysis left out {joined(counts)}."
         yield from methods.exclusions
         if any(study.n_injections > study.n_samples for study in tested):
             yield "Replicate injections of a specimen were averaged."
@@ -227,7 +238,7 @@ def _testing(methods: Methods) -> Iterator[str]:
         )
         yield _models(tested)
     if brought := [study for study in methods.studies if study.source != "samples"]:
-        yield f"Effects were taken as reported by {_described(brought)}."
+        yield f"Effects were taken as reported, without samples. {_contributions(brought)}"
     if any(study.source != "table" for study in methods.studies):
         is_difference = any(study.unit == SD for study in methods.studies)
         yield (
@@ -238,7 +249,8 @@ def _testing(methods: Methods) -> Iterator[str]:
         yield (
             "As the samples' overall level went with the outcome, features were tested both with "
             "and without the correction for dilution, and the larger p-value was kept (1 where "
-            "the directions differed). Non-detects that this difference could explain were not taken as low."
+            "the directions differed). Non-detects that the difference in level could explain were "
+            "not taken as low."
         )
 
 

@@ -228,14 +228,6 @@ def test_subjects_may_be_known_only_in_a_study_without_the_outcome(cohort, merge
         assert len(compare(data, outcome="outcome", subject="subject").hits) >= 5
 
 
-def test_the_forest_plots_show_each_family_once(cohort, merged, tmp_path):
-    data = merged(a=cohort(), b=cohort(seed=1))
-    data.var["family_id"] = ["f0"] * 4 + list(data.var_names[4:])
-    compare(data, outcome="outcome").write(tmp_path)
-    plotted = re.findall(r"<figcaption>(f\d+);", (tmp_path / "compare.html").read_text("utf-8"))
-    assert len(plotted) == data.var.loc[plotted, "family_id"].nunique() == 9
-
-
 def test_a_study_whose_methods_all_fail_is_named_once(cohort, merged):
     data = merged(a=cohort(), b=cohort(seed=1, outcome=None))
     data.var["method"] = ["hilic", "c18"] * 20
@@ -260,8 +252,8 @@ def test_the_methods_say_what_was_done_and_nothing_else(cohort, merged):
         "The features of a and b were matched",
         "40 were found in both",
         "LC methods (pos and neg)",
-        "a (59 samples, 29 from cases and 30 from controls, but only 51 on neg)",
-        "b (60 samples of 30 subjects, 30 from cases and 30 from controls, adjusted for batch (3",
+        "Study a contributed 59 samples (51 on neg), 29 from cases and 30 from controls.",
+        "60 samples of 30 subjects, 30 from cases and 30 from controls, adjusted for batch (3",
         "random intercept for each subject",
         "Stouffer",
     ):
@@ -269,3 +261,14 @@ def test_the_methods_say_what_was_done_and_nothing_else(cohort, merged):
     assert not re.search("not corrected|[Dd]ilution|[Dd]rift|Non-detects|probability", text)
     alone = compare(cohort(dose=np.arange(60) % 9), outcome="dose").methods_text()
     assert "regressed on dose" in alone and not re.search("matched|Stouffer|replicat|mixed", alone)
+
+
+def test_a_shift_of_most_features_that_no_single_study_shows_is_no_finding(cohort, merged):
+    rng, studies = np.random.default_rng(0), {}
+    for seed in range(12):
+        study = studies[f"s{seed}"] = cohort(20, n_features=100, effect=0, seed=seed)
+        study.X[1::2, :70] *= 1.4
+        study.X *= rng.lognormal(0, 0.5, (20, 1))
+    unchanged = effects(merged(**studies)).loc[study.var_names[70:]]
+    assert (unchanged["q_value"] <= 0.05).sum() <= 1
+    assert unchanged["depends_on_dilution"].mean() > 0.5

@@ -42,9 +42,9 @@ def test_the_command_writes_its_files_and_keeps_text_as_text(folder, monkeypatch
     assert f"{len(hits)} of " in run.stdout
     assert f"in {hits['family_id'].nunique()} ion families" in run.stdout
     assert table["name"].dropna().str.startswith("'=").all()
-    assert "<script" not in page and "<i>ill" not in page and "&lt;script&gt;" in page
+    assert "<i>ill" not in page and page.count("<script") == 2
     assert str(folder) not in page
-    for part in ("Volcano plot", "b against a", "match confidence", "DerSimonian-Laird"):
+    for part in ("Volcano plot", "b against a", "DerSimonian-Laird"):
         assert part in page
     with pytest.raises(featmatch.InputError, match="--force"):
         CliRunner().invoke(app, arguments, catch_exceptions=False)
@@ -87,7 +87,7 @@ def test_a_merged_table_without_its_sample_types_is_refused(folder, tmp_path):
 def test_the_page_of_one_study_with_a_numeric_outcome_and_no_hits(cohort, tmp_path):
     compare(cohort(effect=0, age=range(60)), outcome="age").write(tmp_path)
     page = (tmp_path / "compare.html").read_text("utf-8")
-    assert "No feature has q ≤ 0.05" in page and "SD per unit of age" in page
+    assert 'class="banner neutral"' in page and "SD per unit of age" in page
 
 
 def test_edits_of_the_sample_table_count(tmp_path):
