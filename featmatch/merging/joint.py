@@ -1,21 +1,18 @@
 """Let every further study weigh in on the pairs of two studies.
 
-Features i and j of two studies are one compound if a third study's feature k is both of them. With
-P and Q the third study's confidences with the two, it speaks for the pair by
+Take features i and j of two studies, whose pair has the confidence c, and a third study whose
+features k have the confidences P[i, k] and Q[j, k] with them. It casts two votes:
 
-    s = sum over k of P[i, k] Q[j, k],
-
-and against it by the chance that it has a partner for one of them which the other does not share,
-
-    d = sum over k of (P[i, k] + Q[j, k]) - 2 s.
+    for      s = sum over k of P[i, k] Q[j, k]             both have the same partner
+    against  d = sum over k of (P[i, k] + Q[j, k]) - 2 s   one has a partner that the other has not
 
 The three matchings rest partly on the same measurements, so their odds must not be multiplied.
-Instead the third studies' votes are pooled with the pair's own confidence c:
+Instead the votes of all third studies are summed to S and D, with the weights of `_weights`. They
+count as far as they are more than the pair's own confidence leads one to expect:
 
-    odds = c / (1 - c) * [(1 + FOR * sum(w s) / c) / (1 + AGAINST * sum(w d) / (1 - c))] ^ POWER.
+    odds = c / (1 - c) * (1 + FOR S / c^SURPRISE) / (1 + AGAINST D / (1 - c)^SURPRISE)
 
-A study that matches neither feature has s = d = 0, and changes nothing. Its weight w is given by
-`_weights`.
+A study that has neither feature changes nothing. Two rare compounds are as absent from it as one.
 """
 
 from collections import defaultdict
@@ -28,6 +25,7 @@ from anndata import AnnData
 from numpy.typing import NDArray
 from scipy.sparse import csr_array
 from scipy.sparse.csgraph import shortest_path
+from scipy.special import expit, logit
 
 from featmatch.matching import with_confidences
 from featmatch.merging.spoilt import find_spoilt
@@ -36,9 +34,9 @@ from featmatch.model.pair import LIKELY, PairMatch
 from featmatch.model.settings import MatchSettings
 from featmatch.solvers.pairs import Floats, Indices
 
-# A vote for a pair counts more than one against it, since a study can miss a true partner in many
-# ways, and finds a false one for both features in few. Fitted by the log loss on public studies.
-FOR, AGAINST, POWER = 7.0, 2.5, 0.7
+# Fitted by log loss, on public studies of different laboratories and on cohorts cut into five. A
+# vote against counts less, since a study can miss a true partner in many ways.
+FOR, AGAINST, SURPRISE, SHARPNESS_POWER = 4.5, 1.5, 0.75, 1.5
 # Two studies are half one witness if the doubt between them is this share of the doubt elsewhere.
 ALIKE = 0.1
 # Confidences are stored to six decimals.
@@ -128,6 +126,7 @@ class _Witnesses:
                 doubt = max(1 - matrix.data @ matrix.data / matrix.data.sum(), _LEAST)
                 doubts[self._place[a], self._place[b]] = doubt
                 doubts[self._place[b], self._place[a]] = doubt
+        # The doubt between two studies is the chance that a pair drawn by confidence is wrong.
         # Two studies that were not matched are at most as unlike as a chain of matched ones.
         self._doubts = np.where(doubts > 0, doubts, shortest_path(csr_array(doubts)))
 
@@ -137,13 +136,12 @@ class _Witnesses:
         names = sorted(self._couplings[a].keys() & self._couplings[b].keys())
         votes = np.reshape(list(self._votes(a, b, names)), (len(names), 2, len(own.rows)))
         in_favour, against = votes[:, 0], votes[:, 1]
-        weights = self._weights(a, b, names, in_favour, against)
+        weights = self._weights(a, b, names, in_favour)
 
         confidence = own.confidence.clip(_LEAST, 1 - _LEAST)
-        gain = 1 + FOR * (weights * in_favour).sum(axis=0) / confidence
-        loss = 1 + AGAINST * (weights * against).sum(axis=0) / (1 - confidence)
-        raised = confidence * (gain / loss) ** POWER
-        confidence = np.where(gain == loss, own.confidence, raised / (raised + 1 - confidence))
+        shift = np.log1p(FOR * (weights @ in_favour) / confidence**SURPRISE)
+        shift -= np.log1p(AGAINST * (weights @ against) / (1 - confidence) ** SURPRISE)
+        confidence = np.where(shift == 0, own.confidence, expit(logit(confidence) + shift))
         # A feature has at most one partner, so its confidences must not add up to more than 1.
         totals = [np.bincount(end, confidence)[end] for end in (own.rows, own.columns)]
         return confidence / np.maximum(np.maximum(*totals), 1), {
@@ -157,28 +155,24 @@ class _Witnesses:
             of_a, of_b = self._couplings[a][name], self._couplings[b][name]
             shared = of_a[own.rows].multiply(of_b[own.columns]).sum(axis=1)
             partners = of_a.sum(axis=1)[own.rows] + of_b.sum(axis=1)[own.columns]
-            yield shared, np.clip(partners - 2 * shared, 0, 1 - shared.clip(0, 1))
+            yield shared, np.maximum(partners - 2 * shared, 0)
 
-    def _weights(
-        self, a: str, b: str, names: Sequence[str], in_favour: Floats, against: Floats
-    ) -> Floats:
-        """Third studies x candidates: the weight of each vote, as a product of three factors.
+    def _weights(self, a: str, b: str, names: Sequence[str], in_favour: Floats) -> Floats:
+        """The weight of each third study's votes, as a product of three factors.
 
-        1. How sharp the matching through the third study is, against the direct one. A study with
-           coarse retention times thus leaves two batches of one run as they are.
-        2. How unlike it is to both studies. A copy of either knows nothing new.
-        3. Its share among the like studies that vote on the candidate, so that ten batches of one
-           laboratory have about one vote.
+        1. How unlike it is to both studies. A copy of either knows nothing new.
+        2. Its share among the third studies like it, so that a laboratory's batches have one vote.
+        3. How sharp the matching through it is, against the direct one. A study with coarse
+           retention times thus leaves two batches of one run as they are.
         """
-        sharpness = _sharpness(in_favour) / _sharpness(self._candidates[a, b].confidence)
         places = [self._place[name] for name in names]
         to_ends = self._doubts[np.ix_([self._place[a], self._place[b]], places)]
-        usual = ALIKE * np.maximum(to_ends.max(axis=0), _LEAST_DOUBT)
-        novelty = to_ends.min(axis=0) / (to_ends.min(axis=0) + usual)
-        usual = np.minimum.outer(usual, usual)
-        likeness = usual / (usual + self._doubts[np.ix_(places, places)])
-        voice = in_favour + against
-        return (sharpness * novelty)[:, None] * voice / (likeness @ voice + _LEAST**2)
+        alike = ALIKE * np.maximum(to_ends.max(axis=0), _LEAST_DOUBT)
+        novelty = to_ends.min(axis=0) / (to_ends.min(axis=0) + alike)
+        alike = np.minimum.outer(alike, alike)
+        n_alike = (alike / (alike + self._doubts[np.ix_(places, places)])).sum(axis=1)
+        sharpness = _sharpness(in_favour) / _sharpness(self._candidates[a, b].confidence)
+        return novelty / n_alike * sharpness**SHARPNESS_POWER
 
 
 def _sharpness(confidence: Floats) -> Floats:
