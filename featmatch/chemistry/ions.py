@@ -1,4 +1,8 @@
-"""What each feature's ion is: its family, charge, isotope and polarity, and what rules out a pair."""
+"""What each feature's ion is: its family, charge and polarity, and what rules out a pair.
+
+A family holds the isotopes, adducts, multimers and in-source losses of one compound. It is built
+from the probable links of `ion_links`, which may first be pooled across studies.
+"""
 
 import heapq
 import math
@@ -23,11 +27,6 @@ from featmatch.chemistry.ion_links import STATED, Relation, apparent_polarity, f
 from featmatch.chemistry.names import name_stem
 from featmatch.model.columns import as_number, as_text
 from featmatch.model.study import features_by_method
-
-# Ion families: the isotopes, adducts, multimers and in-source losses of one compound.
-#
-# Families are built from the probable links of `ion_links`, so that each feature is one ion of one
-# compound. The links of several studies can be pooled first.
 
 Floats = NDArray[np.float64]
 Indices = NDArray[np.intp]
@@ -228,9 +227,6 @@ def _isotope_role(number: float, only_carbon: bool) -> str:
     if not only_carbon:
         return f"M+{number:g}"
     return "13C" if number == 1 else f"13C{number:g}"
-
-
-# What is known of each feature's ion: its polarity, and whatever rules out a pair.
 
 
 def polarities(features: pd.DataFrame) -> NDArray[np.object_]:

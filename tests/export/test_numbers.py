@@ -4,7 +4,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from hypothesis.extra.numpy import array_shapes, arrays
 
-from featmatch.export.store.files import StoredTable, read_values, write_values
+from featmatch.export.store import StoredTable, read_values, write_values
 from featmatch.export.tables import csv_cells, decimal_cells
 
 ROUNDED = st.builds(lambda whole, n: whole / 10**n, st.integers(0, 2**54), st.integers(0, 7))

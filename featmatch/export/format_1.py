@@ -6,12 +6,9 @@ from dataclasses import replace
 from pathlib import Path, PureWindowsPath
 from typing import Any
 
-import numpy as np
 import pandas as pd
-from numpy.typing import NDArray
 from scipy.special import ndtri
 
-from featmatch.export.store.files import reporting_damage
 from featmatch.model.columns import plain
 from featmatch.model.pair import CANDIDATE_COLUMNS, PairMatch, PairSummary
 from featmatch.model.records import Records
@@ -58,7 +55,7 @@ def without_folders(content: Any, paths: Iterable[str]) -> Any:
 
 
 def upgraded_records(records: Records, paths: Iterable[str]) -> Records:
-    """Add what format 2 says of each pair, as far as it follows from the stored candidates."""
+    """Add what later formats say of each pair, as far as it follows from the stored candidates."""
     run, pairs = records.run, {}
     for (a, b), pair in records.pairs.items():
         table = _with_later_columns(pair.candidates, records.studies[a].var, records.studies[b].var)
@@ -99,8 +96,3 @@ def _with_later_facts(
 def _scatter(residuals: pd.Series) -> float | None:
     """The median size of the residuals, scaled to be the standard deviation of normal ones."""
     return float(residuals.abs().median() / ndtri(0.75)) if residuals.count() else None
-
-
-def mapped_values(path: Path) -> NDArray[np.floating]:
-    with reporting_damage(path):
-        return np.asarray(np.load(path, mmap_mode="r", allow_pickle=False))
