@@ -142,8 +142,8 @@ def _merged_row(
         text += f" It is {f'the {role}' if pd.notna(role) else 'an'} ion of the family {family}."
     if pd.notna(twins := merged.get("same_compound_with")):
         text += f" Another method or polarity has the same compound, as {twins}."
-    if study in records.run.kept_out:
-        text += f" {study} disagrees with the other studies, and was kept out of their rows."
+    if study in records.run.kept_out and not partners:
+        text += f" Features of {study} were kept out of the groups: see the run's warnings."
     return text
 
 

@@ -410,15 +410,11 @@ def test_each_warning_and_flag_leads_to_its_rows(show, cases):
 
 
 def test_the_warning_of_known_pairs_leads_to_those_not_accepted(show, cases):
-    a, b = cases["a"], cases["b"].copy()
-    wrong = [20, 60, 100, 140]
-    b.loc[wrong, "rt"] = (b.loc[wrong, "rt"] + 6) % 13
-    result = featmatch.match(a, b)
-    page = show(result)
+    anchors = pd.DataFrame({"id_a": ["A1", "A2", "A3", "A4"], "id_b": ["B9", "B8", "B7", "B6"]})
+    page = show(featmatch.match(cases, anchors=anchors))
     page.locator("#doubts li", has_text="known pairs").get_by_role("link").click()
-    assert sorted(column(page, "a")) == sorted(
-        {f"A{n}" for n in wrong} - set(result.matches["id_a"])
-    )
+    assert column(page, "Id") == anchors["id_a"].tolist()
+    assert column(page, "Known partner")[0] == "B9 of b"
 
 
 def test_guides_have_their_own_list(show, guided):

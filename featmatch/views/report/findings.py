@@ -11,9 +11,13 @@ from featmatch.model.pair import NameAgreement, PairSummary
 from featmatch.model.records import Records
 from featmatch.model.run import Outcome
 from featmatch.model.wording import counted, joined, threshold_text
-from featmatch.views.pair_facts import main_pairs, needed_confidence, pairs_with_guides
-from featmatch.views.report.pairs import KNOWN_PAIRS_WARNING
-from featmatch.views.report.review import ReviewData
+from featmatch.views.pair_facts import (
+    SERIOUS_RIVAL,
+    main_pairs,
+    needed_confidence,
+    pairs_with_guides,
+)
+from featmatch.views.report.review import KNOWN_PAIRS_WARNING, ReviewData
 
 _FEWEST_TO_DOUBT = 3
 _SHARE_TO_DOUBT = 0.1
@@ -37,6 +41,10 @@ _TARGETS = {
     "lack of an m/z": Target(list="unmatched", filter="no m/z"),
     "no counterpart": Target(list="unmatched", filter="method not paired"),
     KNOWN_PAIRS_WARNING: Target(list="unconfirmed"),
+    "is kept out": Target("studies"),
+    "The LC method ": Target("plots"),
+    "The guide ": Target("inputs"),
+    "look unrelated": Target("inputs"),
     "identical files": Target("inputs"),
     "different scales": Target("inputs"),
 }
@@ -95,8 +103,6 @@ def doubts(records: Records, overviews: Sequence["StudyOverview"] = ()) -> list[
         found.append(Doubt(text, Target("studies")))
     for text in records.run.warnings:
         target = next((target for words, target in _TARGETS.items() if words in text), None)
-        if overviews and any(name in text for name in kept_out):
-            target = target or Target("studies")
         found.append(Doubt(text, target))
     return [*found, *_failed_checks(records)]
 
@@ -250,15 +256,16 @@ class GuideOverview:
     """The merged rows that took their name from it."""
     n_for: int
     n_against: int
-    """The studies' candidate pairs that it spoke for, and against."""
+    """The studies' plausible pairs that it spoke for, and against."""
 
 
 def guide_overviews(records: Records) -> list[GuideOverview]:
     opinions = {"studies_for": Counter[str](), "studies_against": Counter[str]()}
     for pair in records.pairs.values() if records.guides else ():
+        table = pair.candidates.reindex(columns=["confidence", "pair_confidence", *opinions])
+        table = table[table[["confidence", "pair_confidence"]].max(axis=1) >= SERIOUS_RIVAL]
         for column, counts in opinions.items():
-            for names in pair.candidates[column].dropna() if column in pair.candidates else ():
-                counts.update(names.split(" | "))
+            counts.update(name for names in table[column].dropna() for name in names.split(" | "))
     groups, pairs = records.consensus.features, pairs_with_guides(records)
     sources = Counter(groups.loc[groups["name"].notna(), "name_source"])
     return [

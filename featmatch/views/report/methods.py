@@ -161,7 +161,9 @@ def _confidence(run: RunRecord, pairs: Summaries) -> Iterator[str]:
             f"from a partial one-to-one coupling of the features that weighed {joined(kinds)}."
         )
     # Results of format 1 have no count of decoys: their matcher did not weigh chance this way.
-    if any(pair.route == "mz" and pair.decoys_above_threshold is not None for pair in pairs):
+    if kinds and any(
+        pair.route == "mz" and pair.decoys_above_threshold is not None for pair in pairs
+    ):
         yield (
             "Confidences were multiplied by the probability that the studies overlap beyond "
             "chance, judged against decoy mass shifts and against the isomers within each study."
@@ -189,10 +191,14 @@ def _further_studies(records: Records) -> Iterator[str]:
             "The confidence of each pair was then revised by how its two features matched in the "
             "other studies."
         )
-    if kept_out := records.run.kept_out:
+    # A study of several LC methods may have only one of them kept out.
+    if kept_out := [
+        f"at least one LC method of {name}" if len(records.run.study(name).methods) > 1 else name
+        for name in records.run.kept_out
+    ]:
         yield (
             f"The features of {joined(kept_out)} disagreed with those of the other studies, and "
-            "were not joined with them."
+            "were kept apart from them."
         )
 
 

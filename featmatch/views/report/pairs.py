@@ -35,9 +35,6 @@ DOUBTS = (
 )
 """Why a pair is ambiguous. Where several hold, the first is given."""
 
-KNOWN_PAIRS_WARNING = "known pairs."
-"""Words of the matcher's warning that the data bear out too few of them."""
-
 _PLAUSIBLE, _WORTH_SHOWING = 0.2, 0.05
 _FAR_DEVIATIONS, _FAR_MINUTES = 10, 0.1
 _DIGITS = {"mz_residual_ppm": 1, "rt_residual": 3, "spectral_similarity": 2} | {
@@ -89,13 +86,12 @@ def pairs_to_show(records: Records) -> pd.DataFrame:
                 "fit": np.where(fit < 0, -1, n_fits + fit),
                 "doubt": -1 if has_guide else _doubt(pair, fit, is_merged),
                 "is_split_name": _is_split_name(pair),
-                "is_unconfirmed": _is_unconfirmed(records.run, names, pair, a, b),
                 "confidence_before": before,
                 "has_spectra": table["spectral_similarity"].notna().to_numpy(),
             }
         )
         is_shown = _is_contender(table, a, b) | is_merged | np.isfinite(before)
-        is_shown |= (shown["is_split_name"] | shown["is_unconfirmed"]).to_numpy()
+        is_shown |= shown["is_split_name"].to_numpy()
         for features in () if has_guide else (a, b):
             is_shown[np.unique(features, return_index=True)[1]] = True  # each one's best pair
         parts.append(shown[is_shown])
@@ -167,21 +163,6 @@ def _is_split_name(pair: PairMatch) -> NDArray[np.bool_]:
     if not names or not names.disagreeing:
         return np.zeros(len(pair.candidates), dtype=bool)
     return _ids(pair.candidates).isin(names.disagreeing)
-
-
-def _is_unconfirmed(
-    run: RunRecord, names: tuple[str, str], pair: PairMatch, a: Numbers, b: Numbers
-) -> NDArray[np.bool_]:
-    """Where the matcher warns of its known pairs, mark those that it did not accept."""
-    table = pair.candidates
-    if not any(KNOWN_PAIRS_WARNING in text for text in pair.findings.warnings):
-        return np.zeros(len(table), dtype=bool)
-    given = [(id_a, id_b) for one, id_a, other, id_b in run.anchors if (one, other) == names]
-    name_a, name_b = (table[name].astype("string").str.casefold() for name in ("name_a", "name_b"))
-    is_known = (name_a == name_b).fillna(False).to_numpy(dtype=bool)
-    is_known = is_known | (table["evidence_anchors"] > 0).to_numpy() | _ids(table).isin(given)
-    kept = is_known & table["accepted"].to_numpy(dtype=bool)
-    return is_known & ~np.isin(a, a[kept]) & ~np.isin(b, b[kept])
 
 
 def _confidence_before(

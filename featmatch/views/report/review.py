@@ -33,6 +33,9 @@ from featmatch.views.report.pairs import (
     shown_study_pairs,
 )
 
+KNOWN_PAIRS_WARNING = "known pairs."
+"""Words of the matcher's warning that the data bear out too few of them."""
+
 MOST_BYTES = 8_000_000
 _BYTES_PER_ROW = 22
 """Packed, with ids and names of ordinary length."""
@@ -45,7 +48,7 @@ _GROUP_COLUMNS = [
     *("name_inferred", "name_conflict", "family_id", "family_role", "former_ids"),
     *("same_compound_with", "split_peak_with", "high_in_blanks_of"),
 ]
-_PAIR_COLUMNS = ["a", "b", "fit", "doubt", "is_split_name", "is_unconfirmed", "confidence_before"]
+_PAIR_COLUMNS = ["a", "b", "fit", "doubt", "is_split_name", "confidence_before"]
 
 
 @dataclass(frozen=True)
@@ -156,8 +159,29 @@ def _feature_facts(records: Records, features: Numbers) -> pd.DataFrame:
             facts["support"] = rounded_down(supports[name].to_numpy()[positions])
         if unpaired := unpaired_methods(records, name):
             facts["is_unpaired"] = np.where(facts["method"].isin(unpaired), 1, np.nan)
+        if partners := _unconfirmed_partners(records, name):
+            facts["known_partner"] = table.index.map(partners)
         parts.append(facts.assign(study=order.index(name), id=table.index))
     return pd.concat(parts, ignore_index=True).round(_DIGITS)
+
+
+def _unconfirmed_partners(records: Records, study: str) -> dict[str, str]:
+    """Where the matcher warns of its known pairs: by id, the partner that a feature did not get.
+
+    A pair is known if the user gave it, or if it is a candidate whose features have one name.
+    """
+    partners = {}
+    for (a, b), pair in records.pairs.items():
+        if a == study and any(KNOWN_PAIRS_WARNING in text for text in pair.findings.warnings):
+            table = pair.candidates
+            names = table[["name_a", "name_b"]].astype("string").apply(lambda c: c.str.casefold())
+            is_known = names["name_a"].eq(names["name_b"]) | (table["evidence_anchors"] > 0)
+            known = [*table.loc[is_known.fillna(False), ["id_a", "id_b"]].itertuples(index=False)]
+            known += [(row[1], row[3]) for row in records.run.anchors if row[::2] == (a, b)]
+            matched = dict(table.loc[table["accepted"], ["id_a", "id_b"]].to_numpy())
+            kept = {own for own, other in known if matched.get(own) == other}
+            partners |= {own: f"{other} of {b}" for own, other in known if own not in kept}
+    return partners
 
 
 def _unmatched_reasons(records: Records, features: Numbers) -> pd.DataFrame:

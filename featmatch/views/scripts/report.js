@@ -98,6 +98,7 @@ function listOf(kind, table, columns, isListed) {
 }
 
 const pairList = (isListed, columns = pairColumns) => listOf("pair", pairs, columns, isListed);
+const knownPartner = features.column("known_partner");
 const isAlone = (feature) => groups.get("depth", groupOf(feature)) > 0 && membersOf(groupOf(feature)).length === 1;
 
 function decidedSubject({ ends }) {
@@ -180,9 +181,9 @@ const lists = [
   {
     name: "unconfirmed",
     title: "Known pairs",
-    about: "Pairs that you gave, or that have one name, and that were not accepted.",
+    about: "Features that were not matched to the partner that you gave, or that has their name.",
     isHiddenIfEmpty: true,
-    ...pairList(pairs.column("is_unconfirmed")),
+    ...listOf("feature", features, [...featureColumns, textColumn("Known partner", knownPartner, "name")], knownPartner),
   },
   decided,
   {
