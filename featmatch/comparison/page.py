@@ -37,8 +37,8 @@ from featmatch.views.rendering import pack, render_page
 
 _INTERVAL_WIDTH = float(ndtri(0.975))
 """Half a 95% interval, in standard errors."""
-_MOST_ESTIMATES = 400_000
-"""Effects of one feature in one study. This many keep the page under 10 MB."""
+_MOST_ESTIMATES = 300_000
+"""Effects of one feature in one study. This many take about 4.5 MB of the page."""
 _MOST_STUDIES_PAIRED = 3
 _MOST_LABELS, _LONGEST_LABEL = 8, 26
 _SPOTS_PER_AXIS = 200

@@ -603,6 +603,17 @@ def test_a_comparison_too_large_for_the_page_still_lists_every_feature(
     expect(page.locator("#panel")).to_contain_text("effects.csv has them")
 
 
+def test_names_stay_text_in_the_comparison_and_its_figures(show_comparison, cohorts):
+    study = cohorts.studies["a"].copy()
+    study.var["name"] = [*AWKWARD[:4], "bell\a"] + [None] * 75
+    page = show_comparison(featmatch.compare(study, outcome="y"))
+    assert set(AWKWARD[:4]) <= set(column(page, "Name"))
+    assert page.locator("#planted, img").count() == 0 and page.title() != "ran"
+    with page.expect_download() as started:
+        page.locator("#plots .save").click()
+    assert AWKWARD[0] in ElementTree.parse(started.value.path()).getroot().itertext()
+
+
 def test_a_comparison_fits_a_narrow_window(show_comparison, comparison):
     page = show_comparison(comparison, width=380)
     assert [page.locator(part).evaluate(OVERFLOW) for part in ("html", "#list .scrolls")] == [0, 0]

@@ -170,7 +170,7 @@ def _unconfirmed_partners(records: Records, study: str) -> dict[str, str]:
 
     A pair is known if the user gave it, or if it is a candidate whose features have one name.
     """
-    partners = {}
+    partners: dict[str, str] = {}
     for (a, b), pair in records.pairs.items():
         if a == study and any(KNOWN_PAIRS_WARNING in text for text in pair.findings.warnings):
             table = pair.candidates

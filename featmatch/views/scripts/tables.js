@@ -77,7 +77,7 @@ export function searchable(source, textsOf, massOf = () => null) {
  */
 export function searchFor(query, scoresFor) {
   const whole = folded(query).trim();
-  const words = whole.match(WORD).map((text) => scoresFor({ text, massScore: massScore(text) }));
+  const words = whole.match(WORD).map((text) => scoresFor({ text, massScore: massScorer(text) }));
   const exact = scoresFor({ text: `\n${whole}\n` });
   const phrase = words.length > 1 ? scoresFor({ text: whole }) : null;
   return ({ kind, place }) => {
@@ -96,7 +96,7 @@ export function searchFor(query, scoresFor) {
  * A number finds masses within one unit of its last digit, and those that round to it tie for the
  * best score. A whole number must be marked as an m/z, since most are parts of ids.
  */
-function massScore(word) {
+function massScorer(word) {
   const [, before, number, decimals = "", after] = word.match(MZ_WORD) ?? [];
   if (!decimals && !before && !after) return null;
   const [wanted, unit] = [Number(number.replace(",", ".")), 10 ** -decimals.length];
