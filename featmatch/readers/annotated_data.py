@@ -20,14 +20,13 @@ from featmatch.model.run import from_plain
 from featmatch.model.study import FEATURE_COLUMNS, make_study
 from featmatch.model.wording import quoted
 from featmatch.readers.cells import files
+from featmatch.readers.cells.files import table_from_frame
 from featmatch.readers.cells.table import text_column
-from featmatch.readers.cells.workbook import table_from_frame
 from featmatch.readers.producers.catalogue import Producer
 from featmatch.readers.roles.feature_columns import find_roles
 from featmatch.readers.roles.features import level_column, read_features
 from featmatch.readers.roles.measurements import has_masses, refuse_overlooked_masses
-from featmatch.readers.roles.sample_columns import select_names
-from featmatch.readers.roles.sample_facts import standard_facts
+from featmatch.readers.roles.sample_columns import select_names, standard_facts
 from featmatch.readers.vocabulary.headers import feature_role
 
 _FOREIGN = Producer("AnnData", columns={"id": ()})

@@ -28,10 +28,17 @@ from featmatch.readers.roles.feature_columns import (
 )
 from featmatch.readers.roles.features import level_column, read_features, with_extra_columns
 from featmatch.readers.roles.measurements import has_masses, refuse_overlooked_masses
-from featmatch.readers.roles.sample_columns import Samples, read_samples, refuse_overlooked_samples
-from featmatch.readers.roles.sample_facts import standard_facts, typed_facts
+from featmatch.readers.roles.sample_columns import (
+    Samples,
+    read_samples,
+    refuse_overlooked_samples,
+    standard_facts,
+    typed_facts,
+    warn_of_non_samples,
+)
 from featmatch.readers.sheets import with_sample_sheet
 from featmatch.readers.spectra import attach_cell_spectra
+from featmatch.readers.vocabulary.headers import feature_role
 from featmatch.readers.vocabulary.identifications import polarity_from_runs, polarity_from_word
 from featmatch.readers.vocabulary.sample_names import with_controls_numbered
 
@@ -88,7 +95,7 @@ def table_to_study(
         table = producer.prepare(table)
     roles = find_roles(table, producer, options)
     _refuse_missing_header(table, roles)
-    samples, values = read_samples(table, roles, producer, options.sample_columns)
+    samples, values, ruled_out = read_samples(table, roles, producer, options.sample_columns)
     taken = {*roles.values(), *samples}
     others = [column for column in table.columns if column not in taken]
     if producer is catalogue.UNKNOWN and options.sample_columns is None:
@@ -110,6 +117,9 @@ def table_to_study(
             f"{table.listed_headers()}. If this is a feature table, name them with --mz-column "
             f"and --sample-columns."
         )
+    warn_of_non_samples(
+        table, {c.header: ruled_out[c.header] for c in others if c.header in ruled_out}
+    )
     var = with_extra_columns(features, table, extra, own=own)
     obs = _sample_facts(table, samples)
     if sample_sheet is not None and len(obs):
@@ -183,8 +193,10 @@ def _note_negative_values(table: Table, values: np.ndarray) -> None:
 
 def _refuse_missing_header(table: Table, roles: Roles) -> None:
     headers = [column.header for column in table.columns]
-    fractions = sum(looks_numeric(header) and not header.isdigit() for header in headers[1:3])
-    known = set(roles) - {"id"} or table.find("(feature)?id|sample|")
+    # Beside a column of names, samples may be called 0.5 and 1.5, but not 0.5853.
+    least = 3 if "name" in roles else 1
+    fractions = any(re.fullmatch(rf"-?\d+[.,]\d{{{least},}}", header) for header in headers[1:3])
+    known = any(map(feature_role, headers)) or table.find("sample|")
     if fractions and not known and sum(map(looks_numeric, headers)) > len(headers) / 2:
         raise InputError(
             f"{table.source}: the first row holds numbers ({table.listed_headers()}), not the "

@@ -20,11 +20,11 @@ from featmatch.readers import annotated_data
 from featmatch.readers.assembly import arrange, table_to_study
 from featmatch.readers.cells import files
 from featmatch.readers.cells.delimited import read_delimited
+from featmatch.readers.cells.files import sheet_names, table_from_frame
 from featmatch.readers.cells.table import Table
-from featmatch.readers.cells.workbook import sheet_names, table_from_frame
 from featmatch.readers.layout.opening import open_table
 from featmatch.readers.methods import read_with_methods
-from featmatch.readers.producers import catalogue, mztab, openms, workbench
+from featmatch.readers.producers import catalogue, mztab, quirks, workbench
 from featmatch.readers.producers.catalogue import Producer
 from featmatch.readers.roles.feature_columns import feature_ids
 from featmatch.readers.small_tables import open_side_table
@@ -154,8 +154,8 @@ def _open_text(source: str, data: bytes) -> tuple[Table, Producer | None]:
         return workbench.read_mwtab(source, data)
     if found := mztab.SIGNATURE.search(start):
         return mztab.read_mztab(source, data, found[1].decode())
-    if found := openms.SIGNATURE.search(start):
-        return openms.read_openms(source, data, found[1].decode())
+    if found := quirks.OPENMS_SIGNATURE.search(start):
+        return quirks.openms(source, data, found[1].decode()), catalogue.OPENMS
     return read_delimited(source, data, catalogue.find_header), None
 
 

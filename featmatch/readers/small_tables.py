@@ -10,8 +10,8 @@ import pandas as pd
 
 from featmatch.model.errors import InputError
 from featmatch.model.reading import ReadOptions
+from featmatch.readers.cells.files import table_from_frame
 from featmatch.readers.cells.table import Column, Table
-from featmatch.readers.cells.workbook import table_from_frame
 from featmatch.readers.layout.opening import open_table, side_table_header
 from featmatch.readers.producers.catalogue import Producer
 from featmatch.readers.roles.feature_columns import feature_ids, find_roles

@@ -1,4 +1,4 @@
-"""Time `featmatch.read` against `pandas.read_csv` on a large feature table.
+"""Time `featmatch.read` against `pandas.read_csv` on a large feature table, and on a workbook.
 
 The values must come back exactly. Few features and 2,000, then 20,000 samples show the growth.
 """
@@ -14,6 +14,7 @@ import pandas as pd
 
 from featmatch import read
 
+_WORKBOOK_CELLS = 1_800_000
 FORMS = {
     "plain": {},
     "NA for missing": {"na_rep": "NA"},
@@ -63,6 +64,10 @@ def main() -> None:
                 f"{name}: {path.stat().st_size / 1e6:.0f} MB, pandas {theirs:.2f} s, "
                 f"featmatch {ours:.2f} s, ratio {ours / theirs:.2f}"
             )
+        workbook = table.iloc[: _WORKBOOK_CELLS // table.shape[1]]
+        workbook.to_excel(path := path.with_suffix(".xlsx"), index=False)
+        np.testing.assert_array_equal(read(path).X, workbook.iloc[:, 4:].to_numpy().T)
+        print(f"xlsx: {workbook.size:,} cells, featmatch {best_seconds(read, path):.2f} s")
 
 
 if __name__ == "__main__":

@@ -1,21 +1,29 @@
-"""Delimited text into a table: its delimiter, quotes and header, and the rows below."""
+"""Delimited text into a table: its delimiter, quotes and header, and the rows below.
+
+In mzTab, mwTab and OpenMS files, each line starts with the kind of its record.
+`Records` reads those.
+"""
 
 import csv
 import io
 import re
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections import defaultdict
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager, suppress
 from dataclasses import replace
 from functools import cache
 from statistics import median_low
 
 import numpy as np
+import pandas as pd
 import pyarrow as pa
+import pyarrow.compute as pc
 from pyarrow import csv as arrow_csv
 
 from featmatch.model.cell_text import unescape
 from featmatch.model.errors import InputError
 from featmatch.readers.cells import files
+from featmatch.readers.cells.numbers import without_missing_words
 from featmatch.readers.cells.table import (
     Column,
     HeaderFinder,
@@ -35,13 +43,20 @@ _SNIFFED_BYTES, _SNIFFED_LINES, _SNIFFED_CHARACTERS = 2**22, 60, 1000
 _DELIMITERS = "\t,;|"
 
 
+_NUMBERS = re.compile(rb"\d[\t,;]\d")
+_KINDS = re.compile(
+    "|#.*|COM|MTD|S[MFE]H|SM[LFE]|P[RES][HTPM]"
+    "|CONSENSUS|FEATURE|MAP|RUN|PROTEIN.*|(UNASSIGNED)?PEPTIDE"
+)
+
+
 def read_delimited(source: str, data: bytes, find_header: HeaderFinder) -> Table:
     lines = [line for line in data[:_SNIFFED_BYTES].splitlines()[:_SNIFFED_LINES] if line.strip()]
     delimiter = _find_delimiter([line.decode(errors="ignore") for line in lines])
     if b'"' in data:
         data = _with_stray_quotes_escaped(source, data, delimiter.encode(), lines)
     ends: list[int] = []
-    with long_cells_allowed():
+    with _long_cells_allowed():
         rows = first_rows(_python_rows(data, delimiter, ends))
     if not any(map(any, rows)):
         raise InputError(f"{source}: the first {len(rows)} rows are empty. Export the table again.")
@@ -49,7 +64,7 @@ def read_delimited(source: str, data: bytes, find_header: HeaderFinder) -> Table
     header, below = list(rows[at]), [row for row in rows[at + 1 :] if any(row)]
     if _has_row_names(header, below, delimiter):
         header.insert(0, "")
-    table = parse_rows(source, header, data, delimiter, start=ends[at], first_row=at + 2)
+    table = _parse_rows(source, header, data, delimiter, start=ends[at], first_row=at + 2)
     return table.with_rows_above(rows[:at]).without_blanks()
 
 
@@ -111,7 +126,7 @@ def _with_stray_quotes_escaped(
             else:
                 open_since = at
     if open_since is not None:
-        raise open_quote_error(source, open_since + 1)
+        raise _open_quote_error(source, open_since + 1)
     return b"".join(lines)
 
 
@@ -144,7 +159,7 @@ def _has_row_names(header: Row, rows: Sequence[Row], delimiter: str) -> bool:
     return any(row[-1] for row in rows) and not (split_number and header[0].lower() == "id")
 
 
-def parse_rows(
+def _parse_rows(
     source: str,
     header: Sequence[str],
     data: bytes,
@@ -175,7 +190,7 @@ def parse_rows(
     ]
     table = Table(source, columns, np.delete(np.asarray(numbers, int), list(odd)), delimiter)
     ragged = {
-        int(numbers[at]): split_row(source, numbers[at], text, delimiter, quoted=quoted)
+        int(numbers[at]): _split_row(source, numbers[at], text, delimiter, quoted=quoted)
         for at, text in odd.items()
     }
     if short_rows_allowed:
@@ -196,15 +211,13 @@ def _parse_regular(
         odd[row.number - 1] = row.text
         return "skip"
 
-    if body.size == 0:
-        return schema.empty_table(), odd
-    try:
-        table = arrow_csv.read_csv(
+    def parse(handler: Callable[[arrow_csv.InvalidRow], str] | None) -> pa.Table:
+        return arrow_csv.read_csv(
             pa.BufferReader(body),
             # Only a single thread knows the numbers of the rows that it sets aside.
             arrow_csv.ReadOptions(
                 column_names=schema.names,
-                use_threads=False,
+                use_threads=handler is None,
                 block_size=min(2**30, max(_BLOCK_BYTES, 4096 * width)),
             ),
             arrow_csv.ParseOptions(
@@ -212,21 +225,28 @@ def _parse_regular(
                 quote_char='"' if quoted else False,
                 newlines_in_values=quoted,
                 ignore_empty_lines=False,
-                invalid_row_handler=set_aside,
+                invalid_row_handler=handler,
             ),
             arrow_csv.ConvertOptions(
                 column_types=schema, null_values=[""], strings_can_be_null=True, check_utf8=False
             ),
         )
+
+    if body.size == 0:
+        return schema.empty_table(), odd
+    if body.size > _BLOCK_BYTES:
+        with suppress(pa.ArrowInvalid):
+            return parse(None), odd
+    try:
+        return parse(set_aside), odd
     except pa.ArrowInvalid as error:
         raise InputError(
             f"{source}: the rows cannot be told apart ({str(error)[:100]}). Look for a quote "
             f"that is never closed."
         ) from None
-    return table, odd
 
 
-def open_quote_error(source: str, row: int) -> InputError:
+def _open_quote_error(source: str, row: int) -> InputError:
     return InputError(
         f"{source}, row {row}: a quote is never closed, so the file is truncated or a cell "
         f'starts with a stray ". Correct the cell, or export the table again.'
@@ -234,7 +254,7 @@ def open_quote_error(source: str, row: int) -> InputError:
 
 
 @contextmanager
-def long_cells_allowed() -> Iterator[None]:
+def _long_cells_allowed() -> Iterator[None]:
     """Lift the csv module's limit of 128 kB for a cell, which a spectrum can exceed."""
     limit = csv.field_size_limit(2**31 - 1)
     try:
@@ -243,16 +263,16 @@ def long_cells_allowed() -> Iterator[None]:
         csv.field_size_limit(limit)
 
 
-def split_row(source: str, row: int, text: str, delimiter: str, *, quoted: bool) -> list[str]:
+def _split_row(source: str, row: int, text: str, delimiter: str, *, quoted: bool) -> list[str]:
     if not quoted:
         return text.split(delimiter)
     try:
-        with long_cells_allowed():
+        with _long_cells_allowed():
             spaces = delimiter != " "
             cells = csv.reader([text], delimiter=delimiter, skipinitialspace=spaces, strict=True)
             return next(cells)
     except csv.Error as error:
-        raise open_quote_error(source, row) from error
+        raise _open_quote_error(source, row) from error
 
 
 def _with_ragged_rows(table: Table, ragged: dict[int, list[str]], cut: int | None) -> Table:
@@ -298,3 +318,96 @@ def _is_remark(row: list[str]) -> bool:
 
 def _appended(cells: pa.ChunkedArray, more: Sequence[str]) -> pa.ChunkedArray:
     return pa.chunked_array([*cells.chunks, pa.array([cell or None for cell in more], pa.string())])
+
+
+class Records:
+    """The lines of a file, grouped by their first cell."""
+
+    def __init__(self, source: str, data: bytes, delimiter: str) -> None:
+        self.source, self.delimiter = source, delimiter
+        self.lines: dict[str, dict[int, bytes]] = defaultdict(dict)
+        for number, line in enumerate(data.splitlines(), 1):
+            kind, _, rest = line.partition(delimiter.encode())
+            self.lines[kind.decode().strip('" ').upper()][number] = rest
+
+    def rows(self, kind: str) -> list[list[str]]:
+        return [cells_of(self.source, *item, self.delimiter) for item in self.lines[kind].items()]
+
+    def table(self, header_kind: str, kind: str) -> Table | None:
+        headers = self.rows(header_kind)
+        if not headers:
+            return None
+        self._refuse_strays(kind, min(self.lines[header_kind]))
+        return block_table(self.source, headers[0], self.lines[kind], self.delimiter)
+
+    def _refuse_strays(self, kind: str, header_row: int) -> None:
+        """A row whose first cell is damaged would be passed over, and its feature lost."""
+        for other, lines in self.lines.items():
+            strays = [n for n, rest in lines.items() if n > header_row and _NUMBERS.search(rest)]
+            if strays and not _KINDS.fullmatch(other):
+                raise InputError(
+                    f"{self.source}, row {strays[0]}: {other[:30]!r} is not a kind of row, as "
+                    f"{kind} is. Correct or remove it, or export the file again."
+                )
+
+
+def cells_of(source: str, number: int, line: bytes, delimiter: str = "\t") -> list[str]:
+    cells = _split_row(source, number, line.decode(), delimiter, quoted=delimiter != "\t")
+    return [unescape(_unquoted(tidy(cell))) for cell in cells] or [""]
+
+
+def block_table(
+    source: str,
+    header: Sequence[str],
+    lines: dict[int, bytes],
+    delimiter: str = "\t",
+    *,
+    short_rows_allowed: bool = False,
+) -> Table:
+    """Make a table of numbered lines.
+
+    These formats have no quoting, so a name may start with a quote. A spreadsheet that saves
+    them adds quotes all the same, and those are removed.
+    """
+    lines = {number: line for number, line in lines.items() if line.strip()}
+    data = b"\n".join(lines.values())
+    table = _parse_rows(
+        source,
+        header,
+        data,
+        delimiter,
+        row_numbers=list(lines),
+        quoted=delimiter != "\t",
+        short_rows_allowed=short_rows_allowed,
+    ).without_blanks()
+    return (
+        table.with_columns([_without_quotes(c) for c in table.columns]) if b'"' in data else table
+    )
+
+
+def _unquoted(cell: str) -> str:
+    quoted = re.fullmatch(r'"((?:[^"]|"")*)"', cell)
+    return quoted[1].replace('""', '"') if quoted else cell
+
+
+def _without_quotes(column: Column) -> Column:
+    quoted = pc.match_substring_regex(column.cells, r'^"([^"]|"")*"$')
+    inner = pc.replace_substring(pc.utf8_slice_codeunits(column.cells, 1, -1), '""', '"')
+    return replace(column, cells=pc.if_else(quoted, inner, column.cells))
+
+
+def text_of(table: Table | None, pattern: str) -> pd.Series:
+    """Give a column as text. It is all missing if there is no such column."""
+    if table is not None and (column := table.find(pattern)) and column.sample is None:
+        return without_missing_words(table.text(column))
+    return pd.Series([None] * (len(table.rows) if table else 0), dtype=object)
+
+
+def items(*cells: object) -> list[str]:
+    """Give the distinct items of cells in which `|` separates them and `null` is none.
+
+    >>> items("6 | 937", None, "null|6")
+    ['6', '937']
+    """
+    parts = (part.strip() for cell in cells if isinstance(cell, str) for part in cell.split("|"))
+    return list(dict.fromkeys(part for part in parts if part not in ("", "null")))

@@ -1,7 +1,7 @@
 """Cells into numbers, with decimal points or commas and the usual words for a missing value."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 
@@ -39,7 +39,7 @@ _NO_VALUE = "|".join(
     )
 )
 _NO_VALUE_CELL = re.compile(_NO_VALUE, re.I)
-_COMMON_NO_VALUE = pa.array(["NA", "null", "None", "N/A"])
+_USUAL_GAPS = pa.array(["NA", "null", "None", "N/A"])
 
 _NUMBER = r"^[+-]?(([0-9]+\.?[0-9]*|\.[0-9]+)(e[+-]?[0-9]+)?|inf|infinity)$"
 
@@ -81,10 +81,16 @@ def parse_numbers(column: Column, notation: Notation) -> Numbers:
     no_faults = np.empty(0, dtype=int)
     if not column.is_text:
         return Numbers(_floats(column.cells), no_faults)
-    for cells in _quick_readings(column.cells):
-        with suppress(pa.ArrowInvalid):
-            plain = cells if notation.decimal == "." else _swap_marks(cells)
-            return Numbers(_floats(plain), no_faults)
+    # Most columns need only a cast. One that fails is slow, so look for letters first.
+    cells = column.cells
+    start = cells.chunk(0).buffers()[2] if cells.num_chunks else None
+    if np.frombuffer(start or b"", np.uint8).max(initial=0) > ord("9"):
+        cells = pc.if_else(pc.is_in(cells, _USUAL_GAPS), None, cells)
+    with suppress(pa.ArrowInvalid):
+        if notation.decimal == ".":
+            return Numbers(_floats(cells), no_faults)
+        if not pc.any(pc.match_substring(cells, ".")).as_py():
+            return Numbers(_floats(pc.replace_substring(cells, ",", ".")), no_faults)
     cells = pc.utf8_lower(column.trimmed())
     cells = pc.if_else(pc.match_substring_regex(cells, f"^({_NO_VALUE})$"), None, cells)
     cells = _in_plain_notation(pc.replace_substring(cells, "\N{MINUS SIGN}", "-"), notation)
@@ -93,28 +99,18 @@ def parse_numbers(column: Column, notation: Notation) -> Numbers:
     return Numbers(_floats(pc.if_else(valid, cells, None)), faults)
 
 
+def parse_columns(table: Table, columns: Sequence[Column]) -> tuple[np.ndarray, list[Numbers]]:
+    """Give the numbers of many columns as the rows of one matrix, and each column's faults."""
+    values, parsed = np.empty((len(columns), len(table.rows))), []
+    for row, column in zip(values, columns, strict=True):
+        numbers = parse_numbers(column, table.notation)
+        row[:] = numbers.values
+        parsed.append(Numbers(row, numbers.faults))
+    return values, parsed
+
+
 def _floats(cells: pa.ChunkedArray) -> np.ndarray:
     return pc.cast(cells, pa.float64(), safe=False).to_numpy()
-
-
-def _swap_marks(cells: pa.ChunkedArray) -> pa.ChunkedArray:
-    """Exchange commas and points in the bytes, many times faster than Arrow does it by cell."""
-    chunks = []
-    for chunk in cells.chunks:
-        valid, offsets, text = chunk.buffers()
-        text = pa.py_buffer(bytes(text or b"").translate(bytes.maketrans(b",.", b".,")))
-        parts = [valid, offsets, text]
-        chunks.append(pa.Array.from_buffers(chunk.type, len(chunk), parts, offset=chunk.offset))
-    return pa.chunked_array(chunks, cells.type)
-
-
-def _quick_readings(cells: pa.ChunkedArray) -> Iterator[pa.ChunkedArray]:
-    """Yield the cells as they are, and without "NA" and its like. Most columns need no more."""
-    # A cast that fails is slow, so look for letters in the first bytes.
-    start = cells.chunk(0).buffers()[2] if cells.num_chunks else None
-    if np.frombuffer(start or b"", np.uint8).max(initial=0) <= ord("9"):
-        yield cells
-    yield pc.if_else(pc.is_in(cells, _COMMON_NO_VALUE), None, cells)
 
 
 def _in_plain_notation(cells: pa.ChunkedArray, notation: Notation) -> pa.ChunkedArray:

@@ -164,7 +164,7 @@ class Table:
 
     @cached_property
     def notation(self) -> Notation:
-        rows = np.arange(0, len(self.rows), max(1, len(self.rows) // 100))
+        rows = np.arange(0, len(self.rows), max(1, len(self.rows) // 40))
         texts = at_both_ends([column for column in self.columns if column.is_text], 20)
         cells = [x.strip() for column in texts for x in column.cells.take(rows).to_pylist() if x]
         return find_notation(cells, self.delimiter)

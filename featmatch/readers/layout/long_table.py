@@ -159,7 +159,8 @@ def _pairs_of_keys(table: Table, repeating: list[_Key]) -> Iterator[tuple[_Key, 
     # A few numbers, such as collision energies or charges, do not name samples.
     samples = [k for k in open_keys if k.is_headed_as_samples or k.size > 5 or not k.is_numeric]
     # Subject and visit, say, may only name a sample together.
-    groups = (group for n in (2, 3) for group in combinations(open_keys[:_MOST_COMBINED], n))
+    parts = [k for k in open_keys if k is not role.get("name") or k.columns[0].key == "name"]
+    groups = (group for n in (2, 3) for group in combinations(parts[:_MOST_COMBINED], n))
     for sample in chain(samples, (reduce(add, group) for group in groups)):
         yield from ((f, sample) for f in features if not set(f.columns) & set(sample.columns))
     # Isomers may share a name, and come in the same order in each sample.

@@ -50,6 +50,7 @@ def with_sample_names(table: Table) -> Table:
     """Where the headers of samples are empty or repeated, name them from the rows around."""
     counts = Counter(column.header for column in table.columns)
     unnamed = [c for c in table.columns[1:] if not c.header or counts[c.header] > 1]
+    unnamed = [column for column in unnamed if feature_role(column.header) != "mz"]
     if len(unnamed) < 2:
         return table
     if described := [column for column in unnamed if column.facts]:

@@ -9,6 +9,7 @@ from featmatch.model.errors import InputError
 from featmatch.model.wording import quoted
 from featmatch.readers.cells import files
 from featmatch.readers.cells.delimited import read_delimited
+from featmatch.readers.cells.files import Sheet, open_sheets, read_parquet, read_sheet
 from featmatch.readers.cells.table import (
     HeaderFinder,
     Row,
@@ -18,7 +19,6 @@ from featmatch.readers.cells.table import (
     looks_numeric,
     share,
 )
-from featmatch.readers.cells.workbook import Sheet, open_sheets, read_parquet, read_sheet
 from featmatch.readers.vocabulary.headers import (
     PLACE_ROLES,
     SAMPLE_NAME_HEADER,

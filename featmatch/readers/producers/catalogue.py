@@ -80,7 +80,7 @@ XCMS = Producer(
 OPENMS = Producer(
     "OpenMS TextExporter",
     ("rtcf", "mzcf"),
-    {"id": ("id",), "mz": ("mzcf",), "rt": ("rtcf",)},
+    {"id": ("id",), "mz": ("mzcf", "mz"), "rt": ("rtcf", "rt")},
     rt_unit="seconds",
     samples=(r"(intensity_\d+)",),
     per_sample=r"(rt|mz|intensity|charge|width|quality)_\d+",

@@ -13,7 +13,7 @@ from urllib.parse import unquote
 
 from featmatch.chemistry.adducts import adduct_polarity
 from featmatch.model.errors import InputError
-from featmatch.readers.cells.records import Records, items, text_of
+from featmatch.readers.cells.delimited import Records, items, text_of
 from featmatch.readers.cells.table import Column, Table, text_column
 from featmatch.readers.producers import catalogue
 from featmatch.readers.producers.catalogue import Producer

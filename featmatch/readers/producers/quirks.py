@@ -1,6 +1,7 @@
-"""The quirks of single producers, each as a function from a table to a plainer table."""
+"""The quirks of single producers, each as a function that gives a plainer table."""
 
 import re
+from collections import Counter
 from dataclasses import replace
 from itertools import pairwise
 
@@ -12,8 +13,8 @@ import pyarrow.compute as pc
 from featmatch.chemistry.adducts import adduct_polarity, ion_mz
 from featmatch.model.errors import InputError
 from featmatch.model.sample_types import sample_type_from_label
+from featmatch.readers.cells.delimited import Records, items, text_of
 from featmatch.readers.cells.numbers import MISSING_WORDS, parse_numbers
-from featmatch.readers.cells.records import items, text_of
 from featmatch.readers.cells.table import (
     Column,
     Table,
@@ -22,7 +23,11 @@ from featmatch.readers.cells.table import (
     share,
     text_column,
 )
+from featmatch.readers.vocabulary.headers import file_name
 
+OPENMS_SIGNATURE = re.compile(
+    rb'^"?#(?:CONSENSUS|FEATURE)"? *([\t,; ]) *"?rt(.?cf|\W+mz)', re.M | re.I
+)
 _MZMINE_MODULES = (
     "manualannotation",
     "preferredannotation",
@@ -291,3 +296,26 @@ def agilent(table: Table) -> Table:
         return table.swap(mass, replace(mass, role="neutral_mass"))
     table.notes.append("Took 'Mass' for an m/z; if it is neutral, give --neutral-mass-column Mass.")
     return table.swap(mass, replace(mass, role="mz"))
+
+
+def openms(source: str, data: bytes, delimiter: str) -> Table:
+    """TextExporter writes consensus features, or the features of a single run."""
+    records = Records(source, data, delimiter)
+    table = records.table("#CONSENSUS", "CONSENSUS")
+    if table is None and (run := records.table("#FEATURE", "FEATURE")):
+        return run
+    if table is None:
+        raise InputError(f"{source}: the #CONSENSUS line is damaged. Export the table again.")
+    locations = {row[0]: row[1] for row in records.rows("MAP") if len(row) > 1 and row[1]}
+    counts = Counter(map(file_name, locations.values()))
+    names = {
+        key: file_name(place) if counts[file_name(place)] == 1 else f"{place} ({key})"
+        for key, place in locations.items()
+    }
+    columns = [
+        replace(column, sample=names.get(found[1], column.header))
+        if (found := re.fullmatch(r"intensity(\d+)", column.key))
+        else column
+        for column in table.columns
+    ]
+    return table.with_columns(columns)

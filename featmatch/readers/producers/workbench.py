@@ -10,8 +10,8 @@ import pyarrow as pa
 
 from featmatch.model.errors import InputError
 from featmatch.readers.cells import files
+from featmatch.readers.cells.delimited import Records, block_table, cells_of, text_of
 from featmatch.readers.cells.numbers import parse_numbers
-from featmatch.readers.cells.records import Records, block_table, cells_of, text_of
 from featmatch.readers.cells.table import Column, Notation, Table, header_key, text_column
 from featmatch.readers.producers.catalogue import Producer
 from featmatch.readers.vocabulary.headers import FEATURE_HEADERS, stated_unit

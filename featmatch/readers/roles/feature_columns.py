@@ -17,7 +17,7 @@ from featmatch.chemistry.adducts import formula_mass
 from featmatch.model.errors import InputError
 from featmatch.model.reading import NO_COLUMN, ReadOptions
 from featmatch.model.wording import quoted
-from featmatch.readers.cells.numbers import means_no_value, parse_numbers
+from featmatch.readers.cells.numbers import parse_numbers
 from featmatch.readers.cells.table import (
     Column,
     Table,
@@ -69,7 +69,7 @@ _WORDS = {
         veto=f"min|{_OF_A_VALUE}",
     ),
     "rt": _Words(
-        hint=r"^(?!.*\d).*(\b(rt|t ?r|ret|time|t(mean|med))\b|retention|^rt[a-z]+(?<!max|min)$)",
+        hint=r"^(?!.*\d).*(\b(rt|t ?r|ret|time|t(mean|med))\b|retention|^rt[a-z]+(?<!max|min)\b)",
         veto=_OF_A_VALUE,
     ),
     "polarity": _Words(
@@ -186,7 +186,7 @@ def _by_other_header(table: Table, role: str, free: list[Values], least: Fit) ->
         values.column
         for values in free
         if re.search(needed, words := header_words(values.column.header))
-        if not re.search(veto, words) and (role in _IN_WORDS or not _starts_with_numbers(values))
+        if not re.search(veto, words) and (role in _IN_WORDS or not values.starts_with_numbers)
         if (role, least) != ("rt", Fit.CERTAIN) and FITS[role](values) >= least
     ]
     found = [c for c in found if not _THEORETICAL.search(header_words(c.header))] or found
@@ -196,12 +196,6 @@ def _by_other_header(table: Table, role: str, free: list[Values], least: Fit) ->
         if role == "mz":
             raise
         return None  # Several hints at times, such as one for each sample, prove none of them.
-
-
-def _starts_with_numbers(values: Values) -> bool:
-    """Spare the many columns of samples the tests of text. R's users fill gaps in text with 0."""
-    first = map(str, filter(None, values.column.cells[:20].to_pylist()))
-    return share(looks_numeric, [x for x in first if x != "0" and not means_no_value(x)]) == 1
 
 
 def _only_one(table: Table, role: str, found: list[Column]) -> Column:
@@ -216,8 +210,12 @@ def _only_one(table: Table, role: str, found: list[Column]) -> Column:
     agree = np.any([np.isclose(values * x, values[best], tolerance) for x in factors], axis=0)
     headers = quoted([column.header for column in found])
     if agree.sum() < 0.9 * ((values > 0) & (values[best] > 0)).sum():
-        problem = f"{headers} could each be the {_IN_WORDS[role]}"
-        raise InputError(f"{table.source}: {problem}. Name one with {flag(role)}.")
+        remedy = f"Name one with {flag(role)}."
+        if len({column.header for column in found}) == 1:
+            remedy = (
+                "Rename all but one. If they are lists of peaks side by side, align them first."
+            )
+        raise InputError(f"{table.source}: {headers} could each be the {_IN_WORDS[role]}. {remedy}")
     number = table.columns.index(found[best]) + 1
     table.notes.append(f"{headers} agree on the {_IN_WORDS[role]}; took column {number}.")
     return found[best]

@@ -10,6 +10,7 @@ from featmatch.chemistry.adducts import adduct_polarity
 from featmatch.model.columns import as_flag
 from featmatch.model.reading import ReadOptions
 from featmatch.model.study import FEATURE_COLUMNS, TEXT_COLUMNS
+from featmatch.readers.cells.delimited import text_of
 from featmatch.readers.cells.numbers import typed, without_missing_words
 from featmatch.readers.cells.table import Column, Table, header_key
 from featmatch.readers.producers.catalogue import Producer
@@ -177,9 +178,9 @@ def _ion_columns(table: Table, ids: pd.Series, charge: pd.Series) -> pd.DataFram
     """
     if not (charge.count() or table.find(_GROUP, _ISOTOPES, _NETWORK, _LINKS, _PARENT)):
         return pd.DataFrame(index=ids.index)
-    groups = _text(table, _GROUP)
-    camera = _text(table, _ISOTOPES).str.extract(_CAMERA_ISOTOPE)
-    tracked = _number(_text(table, "isotopetrackingweightnumber"))
+    groups = text_of(table, _GROUP)
+    camera = text_of(table, _ISOTOPES).str.extract(_CAMERA_ISOTOPE)
+    tracked = _number(text_of(table, "isotopetrackingweightnumber"))
     isotope = _number(camera[1].fillna("0").where(camera[0].notna())).fillna(tracked[tracked >= 0])
     charge = charge.abs().fillna(_number(camera[2]))
     columns = pd.DataFrame(
@@ -197,13 +198,6 @@ def _ion_columns(table: Table, ids: pd.Series, charge: pd.Series) -> pd.DataFram
     ]
 
 
-def _text(table: Table, pattern: str) -> pd.Series:
-    column = table.find(pattern)
-    if column is None or column.sample is not None:
-        return pd.Series([None] * len(table.rows), dtype=object)
-    return without_missing_words(table.text(column)).astype(object)
-
-
 def _number(text: pd.Series) -> pd.Series:
     return pd.to_numeric(text, errors="coerce").astype(float)
 
@@ -212,15 +206,15 @@ def _memberships(
     table: Table, ids: pd.Series, groups: pd.Series, clusters: pd.Series
 ) -> Iterator[tuple[int, str]]:
     """Yield a row and a label for each tie. Rows with a label in common are one family."""
-    networks = _text(table, _NETWORK)
+    networks = text_of(table, _NETWORK)
     yield from ((row, f"network {cell}") for row, cell in networks.dropna().items())
     yield from ((row, f"isotopes {cell}") for row, cell in clusters.dropna().items())
-    for row, cell in _text(table, "adduct")[groups.notna()].dropna().items():
+    for row, cell in text_of(table, "adduct")[groups.notna()].dropna().items():
         # With several explanations of one ion, CAMERA has not decided.
         if found := _CAMERA_ADDUCT.fullmatch(cell):
             yield row, f"mass {found[1]} in {groups[row]}"
-    links = _text(table, _LINKS).dropna().map(_MSDIAL_LINK.findall)
-    parents = _text(table, _PARENT).dropna()
+    links = text_of(table, _LINKS).dropna().map(_MSDIAL_LINK.findall)
+    parents = text_of(table, _PARENT).dropna()
     parents = parents[parents.isin(ids)]
     if len(links) or len(parents):
         yield from ((row, f"id {cell}") for row, cell in enumerate(ids))

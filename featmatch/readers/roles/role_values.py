@@ -59,8 +59,18 @@ class Values:
         values = parse_numbers(self.column, self.table.notation).values
         return values[np.isfinite(values) & (values > 0)]
 
+    @cached_property
+    def starts_with_numbers(self) -> bool:
+        """This spares the columns of samples the tests of text. R's users fill text with 0."""
+        first = map(str, filter(None, self.column.cells[:12].to_pylist()))
+        return share(looks_numeric, [x for x in first if x != "0" and not means_no_value(x)]) == 1
+
     def share(self, test: Callable[[str], object]) -> float:
         return share(test, self.cells)
+
+    def share_of_rows(self, test: Callable[[str], object]) -> float:
+        passing = sum(self.counts[cell] for cell in self.cells if test(cell))
+        return passing / max(1, sum(self.counts[cell] for cell in self.cells))
 
     def lies_within(self, limits: tuple[float, float]) -> bool:
         is_numeric = self.share(looks_numeric) > 0.8 and len(self.positive) > 0
@@ -137,7 +147,7 @@ def _level(values: Values) -> Fit:
 
 def _text_like(test: Callable[[str], object], *, numbers: bool = False) -> Callable[[Values], Fit]:
     def fit(values: Values) -> Fit:
-        if values.share(test) > 0.7:
+        if max(values.share(test), values.share_of_rows(test)) > 0.7:
             return Fit.CERTAIN
         is_allowed = values.cells and (numbers or values.share(looks_numeric) < 0.9)
         return Fit.POSSIBLE if is_allowed else Fit.NO

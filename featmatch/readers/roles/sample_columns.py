@@ -1,4 +1,4 @@
-"""Decide which columns hold the values of samples."""
+"""Decide which columns hold samples, and build `obs` from what the file says about them."""
 
 import fnmatch
 import re
@@ -7,13 +7,25 @@ from collections import Counter, defaultdict
 from collections.abc import Sequence
 
 import numpy as np
+import pandas as pd
 
 from featmatch.model.errors import FeatmatchWarning, InputError
 from featmatch.model.reading import NO_COLUMN
-from featmatch.model.sample_types import sample_type_from_name
+from featmatch.model.sample_types import (
+    sample_type_from_label,
+    sample_type_from_name,
+    sample_types_from_names,
+)
 from featmatch.model.wording import quoted
-from featmatch.readers.cells.numbers import Numbers, means_no_value, parse_numbers, require_numbers
-from featmatch.readers.cells.table import Column, Table, looks_numeric
+from featmatch.readers.cells.numbers import (
+    Numbers,
+    means_no_value,
+    parse_columns,
+    parse_numbers,
+    require_numbers,
+    typed,
+)
+from featmatch.readers.cells.table import Column, Notation, Table, header_key, looks_numeric
 from featmatch.readers.producers.catalogue import Producer
 from featmatch.readers.roles.feature_columns import Roles
 from featmatch.readers.roles.sample_likeness import NumericColumns
@@ -21,10 +33,12 @@ from featmatch.readers.vocabulary.headers import (
     PLACE_ROLES,
     Suggests,
     has_raw_file_suffix,
+    header_words,
     may_be_a_name,
     mentions_samples,
     name_family,
     other_measures,
+    sample_role,
     suggestions,
 )
 from featmatch.readers.vocabulary.sample_names import bare_names, is_sample_name, without_traces
@@ -34,6 +48,11 @@ Samples = dict[Column, str]
 
 _ADVICE = " If the column is not a sample, name those that are with --sample-columns."
 _ROWS_JUDGED = 500
+
+
+_NAMING_COLUMNS = ("study", "sample")
+_QC = re.compile(r"((pool(ed)?)?qcs?|pool(ed)?|qualitycontrol)\d*")
+_BLANK = re.compile(r"(solvent|process|extraction|method)?blanks?\d*")
 
 
 def select_names(source: str, names: Sequence[str], patterns: Sequence[str]) -> list[int]:
@@ -69,8 +88,11 @@ def _fitting(names: Sequence[str], pattern: str) -> list[int]:
 
 def read_samples(
     table: Table, roles: Roles, producer: Producer, patterns: Sequence[str] | None
-) -> tuple[Samples, np.ndarray]:
-    """Choose the samples among the columns that have no other role, and give their values."""
+) -> tuple[Samples, np.ndarray, dict[str, str]]:
+    """Choose the samples among the columns that have no other role.
+
+    Give them, their values, and the reason for each header that only its values ruled out.
+    """
     taken = set(roles.values())
     free = [column for column in table.columns if column not in taken]
     marked = _marked(free, producer)
@@ -83,12 +105,11 @@ def read_samples(
         samples = marked
     else:
         found, values, reasons = _by_values(table, roles, _candidates(table, free, producer))
-        _warn(table, reasons)
-        return _named(found), values
-    values = np.empty((len(samples), len(table.rows)))
-    for row, column in zip(values, samples, strict=True):
-        row[:] = require_numbers(table, column, parse_numbers(column, table.notation))
-    return samples, values
+        return _named(found), values, reasons
+    values, parsed = parse_columns(table, list(samples))
+    for column, numbers in zip(samples, parsed, strict=True):
+        require_numbers(table, column, numbers)
+    return samples, values, {}
 
 
 def refuse_overlooked_samples(
@@ -184,41 +205,32 @@ def _by_values(
     table: Table, roles: Roles, candidates: dict[Column, Suggests]
 ) -> tuple[list[Column], np.ndarray, dict[str, str]]:
     """Give the samples, their values, and why columns with a plain header are none."""
-    values = np.empty((len(candidates), len(table.rows)))
-    numeric: list[Column] = []
-    faulty, wordy = set(), []
-    for column in candidates:
-        numbers = parse_numbers(column, table.notation)
-        if len(numbers.faults) and _is_text(column, numbers):
-            wordy.append(column)
-            continue
-        if len(numbers.faults) or np.isinf(numbers.values).any():
-            faulty.add(column)
-        values[len(numeric)] = numbers.values
-        numeric.append(column)
-    reasons = _numeric_columns(table, roles, numeric, candidates, values).non_samples()
-    kept = _without_empty(numeric, values, [at for at in range(len(numeric)) if at not in reasons])
-    series = {name_family(numeric[at].header) for at in kept}
-    damaged = [c for c in wordy if name_family(c.header) in series or has_raw_file_suffix(c.header)]
-    for column in [numeric[at] for at in kept if numeric[at] in faulty] + damaged:
-        require_numbers(table, column, parse_numbers(column, table.notation), _ADVICE)
+    columns = list(candidates)
+    values, parsed = parse_columns(table, columns)
+    is_text = list(map(_is_text, columns, parsed))
+    values[is_text] = np.nan
+    reasons = _numeric_columns(table, roles, candidates, values).non_samples()
+    left = [at for at in range(len(columns)) if at not in reasons and not is_text[at]]
+    kept = _without_empty(columns, values, left)
+    series = {name_family(columns[at].header) for at in kept}
+    for at, column in enumerate(columns):
+        is_named = name_family(column.header) in series or has_raw_file_suffix(column.header)
+        if is_named and is_text[at]:
+            require_numbers(table, column, parse_numbers(column, table.notation), _ADVICE)
     for new, old in enumerate(kept):  # In place, since the matrix may fill much of the memory.
+        require_numbers(table, columns[old], parsed[old], _ADVICE)
         if new != old:
             values[new] = values[old]
-    is_plain = [candidates[column] is Suggests.NOTHING for column in numeric]
-    unexpected = {numeric[at].header: why for at, why in reasons.items() if is_plain[at]}
-    return [numeric[at] for at in kept], values[: len(kept)], unexpected
+    is_plain = [own is Suggests.NOTHING for own in candidates.values()]
+    unexpected = {columns[at].header: why for at, why in reasons.items() if is_plain[at]}
+    return [columns[at] for at in kept], values[: len(kept)], unexpected
 
 
 def _numeric_columns(
-    table: Table,
-    roles: Roles,
-    columns: list[Column],
-    suggested: dict[Column, Suggests],
-    values: np.ndarray,
+    table: Table, roles: Roles, columns: dict[Column, Suggests], values: np.ndarray
 ) -> NumericColumns:
     step = max(1, len(table.rows) // _ROWS_JUDGED)
-    judged = values[: len(columns), ::step]
+    judged = values[:, ::step]
     cannot_overflow = (judged == 0) | ((np.abs(judged) > 1e-100) & (np.abs(judged) < 1e100))
     places = [parse_numbers(roles[x], table.notation).values for x in PLACE_ROLES & set(roles)]
     positions = {column: at for at, column in enumerate(table.columns)}
@@ -226,7 +238,7 @@ def _numeric_columns(
     return NumericColumns(
         headers=[column.header for column in columns],
         positions=np.array([positions[column] for column in columns], dtype=int),
-        suggested=[suggested[column] for column in columns],
+        suggested=list(columns.values()),
         values=np.where(cannot_overflow, judged, np.nan),
         places=np.reshape(places, (len(places), len(table.rows)))[:, ::step],
         is_listing=any(column.cells.null_count < len(table.rows) / 5 for column in naming),
@@ -235,6 +247,8 @@ def _numeric_columns(
 
 def _is_text(column: Column, numbers: Numbers) -> bool:
     """Tell a column of words, perhaps filled up with zeros, from numbers with a few faults."""
+    if len(numbers.faults) == 0:
+        return False
     faults = column.cells.take(numbers.faults[:20]).to_pylist()
     mostly = np.count_nonzero(np.abs(numbers.values) > 0) < len(numbers.faults)
     return bool(mostly) and not all(map(looks_numeric, faults))
@@ -254,7 +268,7 @@ def _without_empty(columns: list[Column], values: np.ndarray, kept: list[int]) -
     return [at for at in kept if at in sure or {at - 1, at + 1} <= sure]
 
 
-def _warn(table: Table, reasons: dict[str, str]) -> None:
+def warn_of_non_samples(table: Table, reasons: dict[str, str]) -> None:
     """Name the columns that only their values ruled out."""
     headers = defaultdict(list)
     for header, reason in reasons.items():
@@ -266,4 +280,77 @@ def _warn(table: Table, reasons: dict[str, str]) -> None:
             f"--sample-columns overrides that."
         )
         table.notes.append(note)
-        warnings.warn(f"{table.source}: {note}", FeatmatchWarning, stacklevel=6)
+        warnings.warn(f"{table.source}: {note}", FeatmatchWarning, stacklevel=2)
+
+
+def typed_facts(text: pd.DataFrame, notation: Notation) -> pd.DataFrame:
+    """Make numbers of the columns that are all numbers, except those that name something."""
+    columns = {
+        name: column
+        if name in _NAMING_COLUMNS or _differ_by_last_zeros(column)
+        else typed(column.astype(object), notation)
+        for name, column in text.items()
+    }
+    return pd.DataFrame(columns, index=text.index)
+
+
+def _differ_by_last_zeros(column: pd.Series) -> bool:
+    """As numbers, the subjects 1.1 and 1.10 would be one person."""
+    codes = [cell for cell in set(column.dropna()) if re.fullmatch(r"\d+[.,]0*[1-9]\d*", cell)]
+    return len({code.rstrip("0") for code in codes}) < len(codes)
+
+
+def standard_facts(facts: pd.DataFrame) -> pd.DataFrame:
+    """Add `sample_type`, `batch` and `class` from the columns that hold them under other names."""
+    facts = facts.copy()
+    for header in list(facts):
+        role = sample_role(str(header))
+        if role and role not in facts:
+            facts[role] = facts[header]
+            if role == "sample_type":
+                del facts[header]
+    if "injection_order" not in facts and (order := _order_of_times(facts)) is not None:
+        facts["injection_order"] = order
+    types = pd.Series(None, index=facts.index, dtype=object)
+    if "sample_type" in facts:
+        labels = facts["sample_type"].astype(object)
+        # An instrument's sequence calls every injection "Unknown" until told otherwise.
+        types = labels.map(sample_type_from_label).astype(object)
+        types = types.mask(labels.eq("Unknown") & (labels.nunique() == 1))
+        if (labels.notna() & types.isna()).any():
+            facts["type"] = labels
+    for header, column in facts.select_dtypes(exclude=["number", "bool"]).items():
+        found = _types_among_groups(str(header), column).astype(object)
+        types = types.where(types.notna(), found)
+    return facts.assign(sample_type=types)
+
+
+def _order_of_times(facts: pd.DataFrame) -> pd.Series | None:
+    """Rank the times of acquisition. Only ISO dates serve, since 01/02 may be either month."""
+    pattern = "(acq|acquired|acquisition|injection|run)(date|time|datetime|timestamp)"
+    for header in (header for header in facts if re.fullmatch(pattern, header_key(str(header)))):
+        times = pd.to_datetime(
+            facts[header].astype(str), format="ISO8601", errors="coerce", utc=True
+        )
+        if times.notna().all() and times.is_unique:
+            return times.rank().astype(int)
+    return None
+
+
+def _types_among_groups(header: str, column: pd.Series) -> pd.Series:
+    """Give the QCs and blanks that a column lists among its groups.
+
+    Under any other header, one such word alone proves nothing: a "pool" may be a pond.
+    """
+    cells = column.dropna().astype(str)
+    labels = {level: sample_type_from_label(level) for level in set(cells)}
+    if None not in labels.values() and {"sample", "qc"} <= set(labels.values()):
+        return cells.map(labels)
+    keys = cells.map({level: header_key(level.rpartition(":")[2]) for level in labels})
+    # "Blank" must stand alone, since a "blank control" may be mice.
+    types = {key: "blank" for key in set(keys) if _BLANK.fullmatch(key)}
+    types |= {key: "qc" for key in set(keys) if _QC.fullmatch(key)}
+    if re.search(r"\b(class|group|type)$", header_words(header)):
+        is_qc = [kind == "qc" for kind in sample_types_from_names(list(cells))]
+        return keys.map(types).astype(object).mask(np.array(is_qc, dtype=bool), "qc")
+    return keys.map(types if "qc" in types and len(types) > 1 else {})

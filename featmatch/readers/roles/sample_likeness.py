@@ -92,6 +92,8 @@ class NumericColumns:
             return "it holds small counts"
         if is_injection:
             return None
+        if not is_numbered and np.ptp(self._own(at)) == 0:
+            return "it is constant"
         if n_in_series == 1 and self._counts_rows(at):
             return "it counts the rows"
         if looks_like_masses(self.values[at]):
@@ -104,6 +106,8 @@ class NumericColumns:
             return None if is_sample else "it holds no intensities and no other column is like it"
         if len(self._core) < 2 or len(self.headers) < 3:
             return None
+        if self._usual_deciles[0] > 0 and (self._own(at) < 0).mean() > 0.3 and not is_numbered:
+            return "it is often negative, and the samples are not"
         differences = self._differences(at)
         neighbours = len({self.positions[at] - 1, self.positions[at] + 1} & self._core_positions)
         if self._follows(at) is False:
@@ -145,7 +149,9 @@ class NumericColumns:
     def _holds_amounts(self, at: int) -> bool:
         """Registry numbers and test statistics range as widely as intensities do."""
         is_registry = self.is_listing and _decimals(self.values[at]) == 0
-        return self._like_intensities[at] and not (is_registry or self._is_suspect.mean() > 0.3)
+        return self._like_intensities[at] and not (
+            is_registry or self._is_suspect[self._counts > 0].mean() > 0.3
+        )
 
     def _counts_rows(self, at: int) -> bool:
         steps = np.diff(self.values[at])
@@ -198,13 +204,13 @@ class NumericColumns:
 
     @cached_property
     def _is_study(self) -> bool:
-        """Whether the core is numbered, correlated or of one range. A library's numbers are not."""
+        """Whether the core is numbered, correlated or alike in range, as no library's is."""
         if self._counts.max() < _ENOUGH_TO_PROVE or self._series:
             return True
-        low, _, high = self._usual_deciles
-        gaps = np.abs(self._deciles[self._core] - self._usual_deciles).max(axis=1)
-        n_alike = np.count_nonzero(gaps < (high - low) / 2)
-        return bool(self._coherence > _WEAK_CORRELATION or n_alike > max(2, 0.7 * len(gaps)))
+        if self._coherence > _WEAK_CORRELATION:
+            return True
+        alike = [not self._differences(at) for at in spread_over(list(self._core), _MOST_COMPARED)]
+        return sum(alike) > max(2, len(alike) / 2)
 
     # How a column compares with the core.
 
@@ -242,13 +248,14 @@ class NumericColumns:
         if high > LARGEST_LOG and min(low, own_low) > 0:
             spread, usual = np.log(own_high / own_low), np.log(high / low)
         is_far = np.abs(own).max() < min(low, middle / 100) or own.min() > 1e4 * abs(high)
+        is_wide = self._like_intensities[at]
         is_centred = 0 < high < -4 * low and len(own) >= _ENOUGH_TO_PROVE
         found = {
-            "it is on another scale": own_high < low or own_low > high,
+            # Intensities may lie lower, as a solvent's do.
+            "it is on another scale": own_low > high or (own_high < low and not is_wide),
             "it lies orders of magnitude away": is_far,
             "its range is unlike a sample's": not usual / 3 <= spread <= 4 * usual,
             "it lies between 0 and 1": own.min() > 0 and own.max() <= 1 < high,
-            "it has negative values": low > 0 and (own < 0).mean() > 0.2,
             "it is never negative": is_centred and own.min() > 0,
             "the features are centred without it": is_centred and self._spoils_centring(at),
             "it is more coarsely rounded": _decimals(own) < self._usual_decimals,

@@ -208,13 +208,19 @@ def decode_ids(ids: pd.Series, header: str, source: str, stated: str | None) -> 
         return None
     most = max(map(merit_of_masses, readings))
     likeliest = [x for x in readings if merit_of_masses(x) == most]
-    masses = max(likeliest, key=_merit_of_times).mass
+    best = max(likeliest, key=_merit_of_times)
+    masses = best.mass
     if not stated and any((x.time == masses).mean() > 0.5 for x in likeliest):
         raise InputError(
             f"{source}: in ids such as {ids.dropna().iloc[0]!r} either number could be the m/z. If "
             f"it is the first, give --mz-column {header!r}; if the second, head the column 'rt_mz'."
         )
-    same = [x for x in readings if (x.mass == masses).sum() > masses.count() / 2]
+    same = [
+        x
+        for x in readings
+        if x.pattern.has_decimals == best.pattern.has_decimals
+        if (x.mass == masses).sum() > masses.count() / 2
+    ]
     reading = _Reading(max(same, key=_merit_of_times).pattern, ids)
     joint = reading.pattern.joint.strip()
     if stated:
@@ -234,7 +240,7 @@ def decode_ids(ids: pd.Series, header: str, source: str, stated: str | None) -> 
 
 def _are_neutral(reading: _Reading, header: str, ids_in_words: str) -> pd.Series:
     labels, key = reading.text["mass_label"], header_key(header)
-    all_neutral = "mz" not in key and "mass" in key and "charge" not in key
+    all_neutral = bool(re.search("neutral|^mass(rt|ret|$)|^(rt|ret).*mass$", key))
     # Agilent writes mass@minutes with a neutral mass, and MetaboAnalyst's users with an m/z.
     if reading.pattern.joint.strip() == "@" and not (labels.count() or re.search("mz|mass", key)):
         all_neutral = reading.time.max() <= LONGEST_USUAL_RUN_IN_MINUTES

@@ -86,7 +86,7 @@ def header_words(header: str) -> str:
     >>> header_words("QCMeanIntensity"), header_words("log2FC")
     ('qc mean intensity', 'log2fc')
     """
-    starts_of_words = r"(?<=[a-z])(?=[A-Z])|(?<=[A-Z\d])(?=[A-Z][a-z]{2})"
+    starts_of_words = r"(?<=[a-z])(?=[A-Z])|(?=Mean|Median|Average|Avg)"
     return re.sub(rf"[\W_]+|{starts_of_words}", " ", header).strip().casefold()
 
 
@@ -102,7 +102,7 @@ def name_family(name: str) -> str:
 
 def feature_role(header: str) -> str | None:
     """Give the role that a header usually has in a feature table."""
-    found = _ANY_ROLE.fullmatch(header_key(header))
+    found = None if header[:1].isdigit() else _ANY_ROLE.fullmatch(header_key(header))
     return found.lastgroup if found else None
 
 
@@ -193,7 +193,8 @@ _PROPERTY = re.compile(
     r"|drift|mobility|quality|rank|index|idx|ri|scans?|number|num|frequency|fill|missing"
     r"|detected|detection|percent|pct|isotopes?|cluster|pcgroup|npeaks|peaks|correlation|beta"
     r"|estimate|fdr|loadings?|level|flags?|ids?|code|cid|pubchem|chebi|log ?p|rating|confidence"
-    r"|probability|auc|slope|status|presence|dot product|or|hr|[lu]?ci|[lu]cl|odds|hazard|coef)\b"
+    r"|probability|auc|slope|status|presence|dot product|[lu]?ci|[lu]cl|odds|hazard|coef)\b"
+    r"|^(a?[ohr]r|lower|upper)\b"
     r"|^((mz|rt)(min|max)|group|class|row|ms ?ms|mslevel|[pqztnrf]|[pq] \w+|n (qc|blank)s?)$"
 )
 _SPREAD = re.compile(r"\b(sd|se|sem|std|cv)(?![a-z])")

@@ -9,6 +9,7 @@ import pandas as pd
 import pytest
 
 from featmatch import InputError, read
+from featmatch.readers.cells import delimited
 
 
 def as_csv(table, **options):
@@ -142,3 +143,23 @@ def test_rows_whose_empty_ends_were_trimmed(read_text):
 def test_a_study_can_be_written_as_h5ad_even_without_names(table, tmp_path):
     read(table.assign(name=None, remark=None)).write_h5ad(tmp_path / "study.h5ad")
     assert read(tmp_path / "study.h5ad").var["name"].isna().all()
+
+
+def test_a_stray_cell_in_the_far_corner_of_a_workbook(tmp_path):
+    book = openpyxl.Workbook()
+    for row in (["id", "mz", "S1"], [7, 100.5, 0.1 + 0.25], [8, 101.5, 1e22]):
+        book.active.append(row)
+    book.active["XFD1048576"].number_format = "0.0"
+    book.save(tmp_path / "formatted.xlsx")
+    study = read(tmp_path / "formatted.xlsx")
+    assert (list(study.var_names), study.X.tolist()) == (["7", "8"], [[0.35, 1e22]])
+    book.active["XFD1048576"] = 1
+    book.save(tmp_path / "filled.xlsx")
+    with pytest.raises(InputError, match="stray cell"):
+        read(tmp_path / "filled.xlsx")
+
+
+@pytest.mark.parametrize("last_row", ["", "Exported in May\n"])
+def test_a_file_of_several_blocks(last_row, table, write, assert_is_table, monkeypatch):
+    monkeypatch.setattr(delimited, "_BLOCK_BYTES", 500)
+    assert_is_table(read(write((as_csv(table) + last_row).encode())))

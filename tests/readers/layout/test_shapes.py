@@ -416,3 +416,31 @@ def test_groups_in_the_last_row_or_beside_zeros(is_last, plants, read_text, asse
     study = read_text(lines(plants.columns) + rows)
     assert_is_plants(study, "id")
     assert list(study.obs["class"]) == GROUPS
+
+
+def test_a_feature_of_a_long_table_may_take_several_columns(plants):
+    ions = plants.assign(
+        name=np.repeat(plants["name"][:10].to_numpy(), 3),
+        mz=np.repeat(plants["mz"][:10].to_numpy(), 3) + [0, 0, 4] * 10,
+        label=["light", "light", "heavy"] * 10,
+        product=[91.05, 65.04, 91.05] * 10,
+    ).rename(columns={"label": "Isotope Label Type", "product": "Product Mz"})
+    keys = ["name", "mz", "Isotope Label Type", "Product Mz"]
+    long = ions.melt(keys, plants.columns[4:], "Replicate Name", "Area").drop(index=[31, 64])
+    expected = plants.iloc[:, 4:].to_numpy().T.copy()
+    expected[[1, 2], [1, 4]] = np.nan
+    np.testing.assert_array_equal(read(long).X, expected)
+
+
+def test_blocks_of_a_compound_give_its_mass_and_time(plants, read_text, assert_is_plants):
+    titles = (x for name in plants["name"] for x in (f"{name} Method", f"{name} Results", "", ""))
+    rows = [["Sample", *titles], ["Name", *["Precursor Ion", "RT", "Height", "Area"] * 30]]
+    rows += [[x, *plants[["mz", "rt", "rt", x]].to_numpy().ravel()] for x in plants.columns[4:]]
+    assert_is_plants(read_text(lines(*rows)), "name", "mz", "rt")
+
+
+def test_a_sheet_of_one_row_is_not_the_data(plants, tmp_path, assert_is_plants):
+    with pd.ExcelWriter(tmp_path / "book.xlsx") as book:
+        plants[:1].to_excel(book, sheet_name="Example", index=False)
+        plants.to_excel(book, sheet_name="Data", index=False)
+    assert_is_plants(read(tmp_path / "book.xlsx"), "mz")

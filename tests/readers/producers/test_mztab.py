@@ -120,3 +120,17 @@ def test_refusals(text, message, read_text):
 @pytest.mark.parametrize("text", [MZTAB_M, MZTAB_1], ids=["mzTab-M", "mzTab 1.0"])
 def test_damage_gives_an_input_error_and_nothing_else(text, write, read_damaged):
     read_damaged(write(text), times=30)
+
+
+def test_each_group_of_study_variables_is_a_column(read_text):
+    groups = """
+        MTD¦study_variable_group[2]¦[,,sex,]
+        MTD¦study_variable_group[2]-study_variable_refs¦study_variable[2]|study_variable[3]
+        MTD¦study_variable_group[3]¦time point
+        MTD¦study_variable_group[3]-study_variable_refs¦study_variable[4]"""
+    for number, level, assays in ((2, "f", [1]), (3, "m", [2]), (4, "day 0", [1, 2])):
+        groups += f"\nMTD¦study_variable[{number}]¦{level}"
+        references = "|".join(f"assay[{assay}]" for assay in assays)
+        groups += f"\nMTD¦study_variable[{number}]-assay_refs¦{references}"
+    obs = read_text(MZTAB_M.replace("MTD¦title¦", groups.strip())).obs
+    assert obs[["sex", "time point"]].to_numpy().tolist() == [["f", "day 0"], ["m", "day 0"]]

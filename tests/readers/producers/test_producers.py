@@ -363,3 +363,17 @@ def test_placeholders_are_no_database_ids(read_text):
 def test_agilent_masses_of_named_compounds_are_neutral(read_text):
     var = read_text("Compound Name,Formula,Mass,RT,CAS ID,A\nDG 29:0,,548.4406,3.4,,5").var
     assert var["neutral_mass"].tolist() == [548.4406]
+
+
+def test_an_annotation_of_mzmine_stays_whole(read_text):
+    fields = ("compound_name", "mol_formula", "ion_adduct", "inchi_key")
+    modules = [
+        f"{x}:{field}" for x in ("spectral_db_matches", "manual_annotation") for field in fields
+    ]
+    creatine = "Creatine,C4H9N3O2,[M+Na]+,CVSVTCORWBXHQV-UHFFFAOYSA-N"
+    var = read_text(f"""
+        id,mz,rt,{",".join(modules)},datafile:a.mzML:area
+        1,132.1019,1,{creatine},Leucine,C6H13NO2,,,5
+        2,154.0587,2,{creatine},,,,,6""").var
+    found = var[["name", "formula", "adduct", "inchikey"]].fillna("").to_numpy().tolist()
+    assert found == [["Leucine", "C6H13NO2", "", ""], creatine.split(",")]

@@ -582,3 +582,92 @@ def test_replicates_that_are_mostly_filled_in_stay_samples(plants, write):
     filled = plants.iloc[:, 4:].min(axis=1) / 5
     table = plants.assign(medium_1=filled, medium_2=filled.mask(filled.index == 3, 9e4), M3=filled)
     assert list(read(_saved(table, write)).obs_names) == list(table.columns[4:])
+
+
+@pytest.mark.parametrize("header", ["Z", "charge"])
+def test_a_charge_is_small_whole_numbers(header, plants):
+    assert "polarity" not in read(plants.assign(**{header: np.linspace(-3, 3, 30)})).var
+    var = read(plants.assign(**{header: [-1, 2] * 15})).var
+    assert list(var["polarity"][:2]) == ["negative", "positive"]
+
+
+def test_polarity_and_method_under_any_header(plants):
+    table = plants.assign(A=["pos", "neg"] * 15, mode=["HILIC"] * 10 + ["RP"] * 20)
+    var = read(table).var
+    assert list(var["polarity"][:2]) == ["positive", "negative"]
+    assert list(var["method"]) == list(table["mode"])
+
+
+@pytest.mark.parametrize("other", [{"Direction": "positive"}, {"Status": "HIV pos"}])
+def test_other_things_that_are_positive(other, plants):
+    assert "polarity" not in read(plants.assign(**other)).var
+
+
+def test_an_empty_column_has_no_role(plants, assert_is_plants):
+    table = plants.rename(columns={"rt": "Time", "name": "Metabolite"})
+    for header in ("blank", "rtmed", "name", "mzmed"):
+        table.insert(4, header, np.nan)
+    assert_is_plants(read(table), "mz", "rt", "name")
+
+
+@pytest.mark.parametrize("header", ["QCMeanIntensity", "G1_meanintensity", "WT1MeanArea"])
+def test_a_summary_whose_words_run_together(header, plants, assert_is_plants):
+    assert_is_plants(read(plants.assign(**{header: plants["leaf_a"] * np.linspace(0.5, 2, 30)})))
+
+
+def test_counts_under_the_names_of_classes(plants, assert_is_plants):
+    counts = np.random.default_rng(0).integers(0, 4, (3, 30))
+    assert_is_plants(read(plants.assign(QC=counts[0], blank=counts[1], leaf=counts[2])))
+
+
+@pytest.mark.parametrize(
+    "write_id",
+    [
+        lambda at, mz, rt: f"{at}_{mz:g}_{rt:g}",
+        lambda at, mz, rt: f"{at}_{rt:g}_{mz:g}",
+        lambda at, mz, rt: f"{('c18neg', 'hilicpos')[at % 2]}_{mz:g}_{rt:g}",
+        lambda at, mz, rt: f"HILIC_pos_{mz:.3f}a{rt:.2f}".replace(".", "_"),
+    ],
+)
+def test_one_pattern_serves_a_whole_column_of_ids(write_id, plants, assert_is_plants):
+    plants["mz"] = plants["mz"].round(3)
+    plants.loc[[0, 9], ["mz", "rt"]] = [[123.08, 7], [157.1, 12.5]]
+    ids = [write_id(at + 40, row.mz, row.rt) for at, row in plants.iterrows()]
+    assert_is_plants(read(plants.iloc[:, 4:].set_axis(ids)), "mz", "rt")
+
+
+def test_a_running_number_beside_a_mass_is_no_time(plants, assert_is_plants):
+    ids = [f"{at}_{mz:.4f}" for at, mz in enumerate(plants["mz"])]
+    study = read(plants.iloc[:, 4:].set_axis(ids))
+    assert_is_plants(study, "mz")
+    assert study.var["rt"].count() == 0
+
+
+def test_adducts_tell_apart_the_ids_of_two_polarities(plants):
+    both = pd.concat([plants.assign(adduct=x) for x in ("[M+H]+", "[M-H]-")], ignore_index=True)
+    both.loc[[0, 5, 35], "adduct"] = None
+    assert list(read(both).var_names[[0, 5, 30, 35]]) == ["pos:F0", "pos:F5", "neg:F0", "neg:F5"]
+
+
+@pytest.mark.parametrize(
+    "headers",
+    [
+        ["OR", "Lower CI", "Upper CI"],
+        ["estimate", "conf.low", "conf.high"],
+        ["Haz. Ratio", "[95% Conf.", "Interval]"],
+        ["exp(coef)", "lower .95", "upper .95"],
+        ["OR_model1", "LCI_model1", "UCI_model1"],
+    ],
+)
+def test_a_list_of_effects_has_no_samples(headers, plants):
+    effects = np.random.default_rng(0).lognormal(0, 0.4, (30, 1)) * [1, 0.8, 1.25]
+    table = plants.iloc[:, :3].join(pd.DataFrame(effects, columns=headers))
+    study = read(table.assign(P=["<0.001", *["0.03"] * 29]))
+    assert study.n_obs == 0
+    np.testing.assert_array_equal(study.var[headers], effects)
+    assert study.var["P"].iloc[0] == "<0.001"
+
+
+def test_ratios_to_the_median_under_names_that_are_words(plants):
+    values = plants.iloc[:, 4:]
+    assert read(plants.iloc[:, :4].join(values.div(values.median(axis=1), axis=0))).n_obs == 6

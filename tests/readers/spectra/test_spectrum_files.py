@@ -4,6 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
+from featmatch import read
 from featmatch.chemistry.spectra import spectra_of
 from featmatch.model.errors import FeatmatchWarning, InputError
 from featmatch.model.study import make_study, reading_facts
@@ -164,3 +165,30 @@ def test_an_msp_library_is_a_study(saved):
 def test_a_wrong_path_is_an_input_error(table, tmp_path, name, cause):
     with pytest.raises(InputError, match=cause):
         attach_spectra(table, [tmp_path / name])
+
+
+@pytest.mark.parametrize(
+    ("start", "entry"),
+    [
+        (
+            "COM=standards\nCHARGE=1,2\n\n",
+            "BEGIN IONS\nNAME={}\nPEPMASS={}\n60 4\n85 9\nEND IONS\n",
+        ),
+        ("", "NAME: {}\nPRECURSORMZ: {}\n60.05 400\n85.07 1000\n\n"),
+    ],
+    ids=["MGF", "MSP without Num Peaks"],
+)
+def test_other_forms_of_a_library(start, entry, read_text):
+    study = read_text(start + entry.format("Valine", 118.086) + entry.format("Leucine", 132.102))
+    assert study.var[["name", "mz"]].to_numpy().tolist() == [
+        ["Valine", 118.086],
+        ["Leucine", 132.102],
+    ]
+    assert spectra_of(study).present.all()
+
+
+@pytest.mark.parametrize(("charge", "polarity"), [("1-", ["negative"]), ("1+", [])])
+def test_spectra_tell_the_polarity_of_their_features(charge, polarity, write):
+    write(f"BEGIN IONS\nFEATURE_ID=7\nPEPMASS=116.07\nCHARGE={charge}\n60 4\nEND IONS", "study.mgf")
+    var = read(write("id,mz,rt,S1\n7,116.07,1,5\n8,130.09,2,6")).var
+    assert [*var.reindex(columns=["polarity"])["polarity"].dropna()] == polarity
