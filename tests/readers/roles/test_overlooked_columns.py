@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from featmatch import InputError, read
+from featmatch import FeatmatchWarning, InputError, read
 
 
 def advice(source, option):
@@ -30,7 +30,8 @@ def test_masses_of_lipids_are_known_too(plants):
 
 
 def test_a_table_may_be_said_to_have_no_masses(plants):
-    study = read(plants.rename(columns={"mz": "Masse"}), mz_column="none")
+    with pytest.warns(FeatmatchWarning, match="'Masse'.*holds masses"):
+        study = read(plants.rename(columns={"mz": "Masse"}), mz_column="none")
     assert (study.var["mz"].count(), study.n_obs) == (0, 6)
 
 
