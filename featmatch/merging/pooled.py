@@ -128,20 +128,15 @@ def _study_values(
     remove_dilution = {s.name: s.preprocess_settings.remove_dilution for s in record.studies}
     for part in parts:
         if part.measured.any() and len(part.columns):
-            values = part.shared_values()
             yield StudyValues(
                 part.name,
-                values,
+                part.shared_values(),
                 columns[part.input_name][part.columns],
                 part.scale,
                 part.zeros,
                 remove_dilution[part.input_name],
-                methods=None
-                if part.method is None
-                else np.full(len(part.columns), part.method, object),
-                measured=None
-                if part.measured.all()
-                else np.broadcast_to(part.measured[:, None], values.shape),
+                part.method,
+                part.measured,
             )
 
 

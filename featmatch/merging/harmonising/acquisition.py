@@ -28,7 +28,7 @@ PLATE_HEADER = re.compile(r"plate[\W_]*(id|no|nr|number|name)?\W*", re.IGNORECAS
 
 @dataclass(frozen=True)
 class StudyValues:
-    """One original study's values, and their places in the merged table."""
+    """One original study's values on one LC method, and their places in the merged table."""
 
     name: str
     values: NDArray[np.floating]
@@ -38,14 +38,16 @@ class StudyValues:
     scale: Scale
     zeros: Zeros
     remove_dilution: bool = True
-    methods: NDArray[np.object_] | None = None
-    """Each feature's LC method, where the study has several."""
-    measured: Flags | None = None
-    """Like `values`, and false where a method lacks a specimen."""
+    method: str | None = None
+    """Where the study has several."""
+    injected: Flags | None = None
+    """Marks the rows that this method measured; by default all."""
 
 
 @dataclass(frozen=True)
 class Acquisition:
+    """The injections that were made, with their metadata."""
+
     study: StudyValues
     method: str | None
     values: NDArray[np.floating]
@@ -54,6 +56,13 @@ class Acquisition:
     """The injections' rows in the merged table."""
     columns: Places
     """The features' columns in the merged table, or -1."""
+
+    @classmethod
+    def of(cls, study: StudyValues, samples: pd.DataFrame, rows: Places) -> "Acquisition":
+        """`samples` and `rows` have an entry for each row of the study's values."""
+        # A slice spares a copy of the values.
+        own = slice(None) if study.injected is None or study.injected.all() else study.injected
+        return cls(study, study.method, study.values[own], samples[own], rows[own], study.columns)
 
     @cached_property
     def real(self) -> Flags:
@@ -124,26 +133,6 @@ def rows_by_group(group: Places, rows: Places) -> list[Places]:
     """Split some injections by their group, such as the batch, keeping their order in each."""
     rows = rows[np.argsort(group[rows], kind="stable")]
     return np.split(rows, np.flatnonzero(np.diff(group[rows])) + 1) if len(rows) else []
-
-
-def acquisitions(study: StudyValues, samples: pd.DataFrame, rows: Places) -> Iterator[Acquisition]:
-    """Split a study, whose injections are these `rows` of `samples`, by LC method."""
-    if study.values.size == 0:
-        return
-    if study.methods is None:
-        yield Acquisition(study, None, study.values, samples.iloc[rows], rows, study.columns)
-        return
-    codes, methods = pd.factorize(study.methods, use_na_sentinel=False)
-    for code, method in enumerate(methods):
-        own = codes == code
-        values = study.values[:, own]
-        measured = np.isfinite(values) if study.measured is None else study.measured[:, own]
-        if (injected := measured.any(axis=1)).any():
-            label = str(method) if isinstance(method, str) else None
-            places = rows[injected]
-            yield Acquisition(
-                study, label, values[injected], samples.iloc[places], places, study.columns[own]
-            )
 
 
 # Least squares within groups of injections, for many features with gaps at once.

@@ -16,7 +16,6 @@ from featmatch.merging.harmonising.acquisition import (
     GroupedFit,
     Places,
     StudyValues,
-    acquisitions,
     feature_blocks,
     fit_groups,
     solve,
@@ -64,11 +63,10 @@ def harmonise(
             shape = merged.n_vars, len(rows_of)
             merged.varm[f"{layer}_{part}"] = np.full(shape, np.nan, dtype=np.float32)
     table = _Table(merged, design, study_numbers(merged))
-    files = [
-        _add_file(table, run, Corrector(run, steps, protect, design[run.rows]))
-        for study in studies
-        for run in acquisitions(study, merged.obs, rows_of.get(study.name, []))
-    ]
+    files = []
+    for study in studies:
+        run = Acquisition.of(study, merged.obs.iloc[rows_of[study.name]], rows_of[study.name])
+        files.append(_add_file(table, run, Corrector(run, steps, protect, design[run.rows])))
     methods = list(dict.fromkeys(file.record.method for file in files))
     for method in methods if "batch" in steps else ():
         _level_by_pools(table, [file for file in files if file.record.method == method], protect)

@@ -44,8 +44,12 @@ def harmonised(logs, is_qc=NO_QCS, *, steps=CORRECTIONS, protect=None, methods=N
     names = [f"{kind}{row}" for row, kind in enumerate(types)]
     obs = pd.DataFrame({"study": "a", "sample": names, "sample_type": types} | obs, index=names)
     merged = AnnData(np.exp(logs), obs=obs)
-    study = StudyValues("a", merged.X, np.arange(merged.n_vars), "raw", "missing", methods=methods)
-    harmonise(merged, [study], steps=steps, protect=protect)
+    studies = []
+    for method, columns in (methods or {None: np.arange(merged.n_vars)}).items():
+        values = merged.X[:, columns]
+        injected = np.isfinite(values).any(axis=1) if method else None
+        studies.append(StudyValues("a", values, columns, "raw", "missing", True, method, injected))
+    harmonise(merged, studies, steps=steps, protect=protect)
     np.testing.assert_array_equal(merged.X, np.exp(logs))
     return merged
 
@@ -180,8 +184,9 @@ def test_each_method_has_its_own_order_and_lacking_specimens_are_not_filled():
     truth, other = biology(EVERY_SIXTH), ORDER[::-1]
     logs = truth + np.hstack([drift()[:, :30], drift()[other, 30:]])
     logs[1, 30:] = logs[2, 0] = np.nan
+    methods = {"pos": np.arange(30), "neg": np.arange(30, 60)}
     orders = {"injection_order_pos": ORDER, "injection_order_neg": other}
-    merged = harmonised(logs, EVERY_SIXTH, methods=np.repeat(["pos", "neg"], 30), **orders)
+    merged = harmonised(logs, EVERY_SIXTH, methods=methods, **orders)
     assert [done.label for done in corrections_of(merged)] == ["a pos", "a neg"]
     assert "corrected in a, from the pooled QCs" in describe_corrections(corrections_of(merged))[0]
     assert fidelity(merged, truth) > 0.97
