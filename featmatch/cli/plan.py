@@ -58,7 +58,6 @@ def plan(
     """
     with lean_imports():
         from featmatch import planning
-        from featmatch.planning.result import FILES
 
     given = {
         option.name
@@ -85,7 +84,7 @@ def plan(
             "without one."
         )
     inputs = [pilot, samples] if samples else [pilot]
-    folder = OutputFolder(output, force=force, inputs=inputs, replaces=FILES)
+    folder = OutputFolder(output, force=force, inputs=inputs, replaces=planning.FILES)
     with shown_progress() as progress:
         result = planning.plan(
             read_one_study(pilot, context.params),
@@ -103,4 +102,4 @@ def plan(
     with folder.staging() as staged:
         result.write_into(staged)
     say(result.summary())
-    say(f"\nWrote {', '.join(FILES)} in {output}.")
+    say(f"\nWrote {', '.join(planning.FILES)} in {output}.")

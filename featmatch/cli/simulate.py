@@ -40,7 +40,7 @@ def simulate(
     """
     with lean_imports():
         from featmatch import simulation
-        from featmatch.simulation.studies import file_names, prepare_folder, write_simulation
+        from featmatch.simulation.files import file_names, prepare_folder, write_simulation
 
     design = simulation.Design(
         n_studies=n_studies,

@@ -22,8 +22,7 @@ from featmatch.merging.harmonising.acquisition import (
     feature_blocks,
     fit_groups,
 )
-from featmatch.merging.harmonising.batches import Levelling, keeping
-from featmatch.merging.harmonising.covariates import uneven_covariates
+from featmatch.merging.harmonising.batches import Levelling, keeping, uneven_covariates
 from featmatch.merging.harmonising.quality_controls import qc_variation
 from featmatch.model.columns import as_text, joined_by_row
 from featmatch.model.errors import InputError

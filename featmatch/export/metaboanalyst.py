@@ -24,7 +24,7 @@ from featmatch.merging.harmonising.acquisition import (
     Places,
     fit_groups,
 )
-from featmatch.merging.harmonising.covariates import (
+from featmatch.merging.harmonising.batches import (
     MAX_LEVELS,
     described_columns,
     group_terms,

@@ -3,10 +3,9 @@ import pandas as pd
 import pytest
 from typer.testing import CliRunner
 
-from featmatch import InputError, plan, simulate
+from featmatch import InputError, plan, planning, simulate
 from featmatch.cli.app import app
-from featmatch.planning import Plan, pilot
-from featmatch.planning.pilot import split
+from featmatch.planning import Plan, split
 
 
 def study(**options):
@@ -46,7 +45,7 @@ def test_no_person_is_drawn_twice(monkeypatch, column):
         drawn.append(pd.concat([half.obs[column] for half in halves.studies]))
         return 1, 1, 0
 
-    monkeypatch.setattr(pilot, "_match", record)
+    monkeypatch.setattr(planning, "_match", record)
     visits = study(n_samples=120, n_visits=3)
     visits.obs = visits.obs.rename(columns={"subject": column})
     result = plan(visits)

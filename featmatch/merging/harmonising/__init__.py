@@ -5,7 +5,7 @@ QC pool are then levelled by it, and each study or pool is centred and scaled (`
 """
 
 from featmatch.merging.harmonising.acquisition import StudyValues
-from featmatch.merging.harmonising.covariates import protected_design
+from featmatch.merging.harmonising.batches import protected_design
 from featmatch.merging.harmonising.layers import corrected_logs, harmonise
 from featmatch.merging.harmonising.record import (
     Corrections,

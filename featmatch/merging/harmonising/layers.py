@@ -20,14 +20,13 @@ from featmatch.merging.harmonising.acquisition import (
     fit_groups,
     solve,
 )
-from featmatch.merging.harmonising.batches import Levelling
-from featmatch.merging.harmonising.correction import CorrectedBlock, Corrector
-from featmatch.merging.harmonising.covariates import (
+from featmatch.merging.harmonising.batches import (
+    Levelling,
     groups_that_differ,
     protected_design,
     uneven_covariates,
 )
-from featmatch.merging.harmonising.non_detects import measured_batches
+from featmatch.merging.harmonising.correction import CorrectedBlock, Corrector, measured_batches
 from featmatch.merging.harmonising.quality_controls import (
     FEWEST_QCS_PER_BATCH,
     qc_pools,

@@ -17,7 +17,7 @@ from featmatch.merging.harmonising import (
     describe_corrections,
     harmonise,
 )
-from featmatch.merging.harmonising.non_detects import fill_non_detects
+from featmatch.merging.harmonising.correction import fill_non_detects
 
 N_FEATURES, N_CHANGED, SPREAD = 300, 30, 0.5
 CHANGED = np.arange(N_FEATURES) < N_CHANGED
