@@ -41,8 +41,8 @@ _MOST_ESTIMATES = 300_000
 """Effects of one feature in one study. This many take about 4.5 MB of the page."""
 _MOST_STUDIES_PAIRED = 3
 _MOST_LABELS, _LONGEST_LABEL = 8, 26
-_SPOTS_PER_AXIS = 200
-"""Of the points of one colour that fall on one spot of this grid, only the first is drawn."""
+_CROWD, _SPOTS_PER_AXIS = 3000, 200
+"""Of more points of one colour than a crowd, only the first on each spot of a grid is drawn."""
 _CHARACTER_WIDTH, _LINE_HEIGHT, _LABEL_GAP = 0.0135, 0.045, 0.02
 """The room that a label takes, as parts of the axes."""
 _FEATURE_COLUMNS = [
@@ -246,7 +246,7 @@ def _study_against_study(effects: pd.DataFrame, methods: Methods) -> Iterator[Ch
 def _by_finding(
     rows: pd.DataFrame, xs: Floats, ys: Floats, x: Axis, y: Axis, methods: Methods
 ) -> Iterator[Points]:
-    """The points of each kind of finding, without those that others of their kind would hide."""
+    """The points of each kind of finding, but in a crowd not those that others would hide."""
     is_hit, replicates = rows["q_value"] <= methods.question.fdr, rows["replicates"]
     spots = np.floor(_SPOTS_PER_AXIS * x.share(xs)) + np.floor(_SPOTS_PER_AXIS * y.share(ys)) * 1j
     for is_kind, colour, label in (
@@ -255,7 +255,8 @@ def _by_finding(
         (replicates, ORANGE, "Replicates"),
     ):
         own = np.flatnonzero(is_kind.to_numpy(bool) & np.isfinite(spots))
-        own = own[np.sort(np.unique(spots[own], return_index=True)[1])]
+        if len(own) > _CROWD:
+            own = own[np.sort(np.unique(spots[own], return_index=True)[1])]
         if len(own):
             yield Points(xs[own], ys[own], colour, label, rows=rows.index.to_numpy()[own])
 

@@ -28,7 +28,7 @@ def main():
         for _ in range(20):
             if not page.locator(".rivals td:nth-child(3) .tag.doubt").count():
                 page.keyboard.press("j")
-        box = page.locator("#panel").bounding_box()
+        box = page.locator("#desk").bounding_box()
         height = box["y"] + box["height"] + 14
         page.screenshot(path=PICTURE, clip={"x": 0, "y": 0, "width": WIDTH, "height": height})
 

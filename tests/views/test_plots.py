@@ -1,4 +1,5 @@
 import io
+from dataclasses import replace
 
 import matplotlib
 import numpy as np
@@ -91,6 +92,15 @@ def test_the_volcano_has_every_hit_and_labels_the_strongest(comparison, ax):
         assert np.isclose(drawn, [effect, -np.log10(p_value)]).all(axis=1).any()
     assert {"Urobilin", "Creatine", "Taurine"} <= {text.get_text() for text in ax.texts}
     assert "Butyrate" not in {text.get_text() for text in ax.texts}
+
+
+def test_a_crowded_volcano_keeps_its_outliers(comparison, ax):
+    rng = np.random.default_rng(0)
+    crowd = comparison.effects.iloc[np.full(20_000, -1)].reset_index(drop=True)
+    crowd["effect"], crowd["p_value"] = rng.normal(0, 0.1, 20_000), rng.uniform(0.1, 1, 20_000)
+    crowd.loc[12_345, "effect"] = 3
+    (points,) = plots.volcano(replace(comparison, effects=crowd), ax=ax).collections
+    assert len(points.get_offsets()) < 10_000 and points.get_offsets()[:, 0].max() == 3
 
 
 def test_the_forest_has_each_study_and_their_combination(comparison, ax):
