@@ -6,9 +6,10 @@ from functools import cached_property
 import numpy as np
 from numpy.typing import NDArray
 
+from featmatch.matching import priors
 from featmatch.matching.masses.window import NOMINAL_MASS, PROTON, ErrorPeak, Window
 from featmatch.matching.side import Side
-from featmatch.solvers.pairs import Floats, Indices, Pairs
+from featmatch.solvers.pairs import Floats, Pairs
 from featmatch.solvers.partial_matching import propagate_beliefs
 from featmatch.solvers.scores import standard_scores
 
@@ -34,12 +35,9 @@ class Candidates:
     """Where in the window the pairs of one formula lie."""
 
     @classmethod
-    def find(
-        cls, a: Side, b: Side, window: Window, rejected: Indices, *, uses_errors: bool
-    ) -> list["Candidates"]:
+    def find(cls, a: Side, b: Side, window: Window, *, uses_errors: bool) -> list["Candidates"]:
         """The candidates, once for each peak of mass errors that may be the matches'."""
         real = _of_one_polarity(a, b, window.pairs(a.mass, b.mass), window.shift)
-        real = real[~real.among(rejected)]
         elsewhere = window.moved(DECOY_SHIFT)
         thinning = elsewhere.count(a.mass, b.mass) // MOST_DECOYS + 1
         # Whole nominal masses are kept or dropped, so that a decoy keeps its rivals.
@@ -124,7 +122,8 @@ class Candidates:
         """
         mass = self.b.mass
         n_others = self.window.at_zero().count(mass, mass) - np.isfinite(mass).sum()
-        return float((len(self.own_isomers[1]) + 3) / (n_others + 5))
+        n_isomers = len(self.own_isomers[1]) + priors.PSEUDO_ISOMERS
+        return float(n_isomers / (n_others + priors.PSEUDO_ISOMERS + priors.PSEUDO_STRANGERS))
 
     @cached_property
     def noise_traits(self) -> Floats:
@@ -139,13 +138,18 @@ class Candidates:
         return np.logical_and(*self.column("usable"))
 
 
+def first_log_odds(strength: Floats) -> Floats:
+    """The log odds of pairs of one formula, before anything is fitted."""
+    return np.log(priors.FIRST_ODDS_STRONGEST * strength + priors.FIRST_ODDS_WEAKEST)
+
+
 def _strength(a: Side, b: Side, pairs: Pairs) -> Floats:
     return a.strength[pairs.rows] * b.strength[pairs.columns]
 
 
 def _strong_and_alone(a: Side, b: Side, pairs: Pairs) -> Floats:
     strength = _strength(a, b, pairs)
-    return strength * propagate_beliefs(pairs, np.log(4 * strength + 1e-3), sweeps=10)[0]
+    return strength * propagate_beliefs(pairs, first_log_odds(strength), sweeps=10)[0]
 
 
 def _of_one_polarity(a: Side, b: Side, pairs: Pairs, shift: float) -> Pairs:

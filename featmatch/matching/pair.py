@@ -11,8 +11,7 @@ from featmatch.matching.known_pairs import locate, pairs_by_name
 from featmatch.matching.masses.shift import refuse_proton_shift
 from featmatch.matching.masses.window import choose_mass_columns
 from featmatch.matching.methods import whole_studies
-from featmatch.matching.route import Coupling, KnownPairs
-from featmatch.matching.shared_specimens import shared_specimens
+from featmatch.matching.route import Coupling, shared_specimens
 from featmatch.matching.side import Side, check_size
 from featmatch.matching.summary import name_agreement, summarise
 from featmatch.matching.table import candidate_table
@@ -42,22 +41,21 @@ def match_pair(
     if columns and settings.mz_shift is None:
         refuse_proton_shift(a, b)
 
-    forced, rejected = locate(user_pairs.forced, a, b), locate(user_pairs.rejected, a, b)
-    known = KnownPairs(np.vstack([locate(user_pairs.anchors, a, b), forced]), forced, rejected)
+    anchors = np.unique(locate(user_pairs.anchors, a, b), axis=0)
     masses = (a.mass + (settings.mz_shift or 0), b.mass) if columns else None
     named = pairs_by_name(a.features, b.features, masses)
     uses_names = not settings.ignore_names and settings.allows("anchors")
     coupling, without_names = _run_route(
-        a, b, known, named if uses_names else named[:0], settings, progress
+        a, b, anchors, named if uses_names else named[:0], settings, progress
     )
 
     if columns:
         named = named[coupling.lists(named)]
     if uses_names:
-        known = known.with_anchors(named)
+        anchors = _union(anchors, named)
     curves = fit_curves(a, b, coupling, settings.mz_shift or 0.0)
-    table = candidate_table(a, b, coupling, known, named, curves, settings)
-    summary = summarise(a, b, coupling, known, table, curves, settings)
+    table = candidate_table(a, b, coupling, named, curves, settings)
+    summary = summarise(a, b, coupling, anchors, table, curves, settings)
     agreement = name_agreement(a, b, without_names, named) if without_names else None
     return PairMatch(
         table, replace(summary, mass_column=columns and columns[0], name_agreement=agreement)
@@ -65,27 +63,31 @@ def match_pair(
 
 
 def _run_route(
-    a: Side, b: Side, known: KnownPairs, named: Indices, settings: MatchSettings, progress: Progress
+    a: Side, b: Side, anchors: Indices, named: Indices, settings: MatchSettings, progress: Progress
 ) -> tuple[Coupling, Coupling | None]:
     """The coupling, and the one with the names hidden where that costs nothing more."""
     if b.precedence() < a.precedence():
         mirrored = replace(settings, mz_shift=settings.mz_shift and -settings.mz_shift)
-        coupling, hidden = _run_route(b, a, known.transposed(), named[:, ::-1], mirrored, progress)
+        coupling, hidden = _run_route(b, a, anchors[:, ::-1], named[:, ::-1], mirrored, progress)
         return coupling.transposed(), hidden and hidden.transposed()
     if np.isfinite(a.mass).any():
-        route = FusedRoute(a, b, known, settings, progress)
+        route = FusedRoute(a, b, anchors, settings, progress)
         hidden = route.coupling()
         named = named[hidden.lists(named)]
-        return route.with_anchors(known.with_anchors(named)) if len(named) else hidden, hidden
+        return route.with_anchors(_union(anchors, named)) if len(named) else hidden, hidden
 
     # Imported late, since its solvers take long to load.
     from featmatch.matching.blind import match_without_mz
 
-    found = match_without_mz(a, b, known.with_anchors(named), settings, progress)
+    found = match_without_mz(a, b, _union(anchors, named), settings, progress)
     coupling = replace(
         found,
         pairs=replace(found.pairs, shape=(len(a), len(b))),
         methods=(replace(whole_studies(a, b), has_drift="rt" in found.evidence),),
-        specimens=shared_specimens(a, b, found.pairs, found.confidence),
+        specimens=shared_specimens(a, b, found),
     )
     return coupling, None if len(named) else coupling
+
+
+def _union(pairs: Indices, more: Indices) -> Indices:
+    return np.unique(np.vstack([pairs, more]), axis=0)

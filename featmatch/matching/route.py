@@ -1,4 +1,4 @@
-"""What the routes with and without m/z are given, and what they answer."""
+"""What the routes with and without m/z answer: a coupling, and the specimens that it reveals."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
@@ -7,36 +7,15 @@ import numpy as np
 from numpy.typing import NDArray
 
 from featmatch.matching.methods import MethodPair
+from featmatch.matching.side import Side
+from featmatch.matching.specimens import same_specimens
+from featmatch.model.consensus import merged_from
+from featmatch.model.pair import LIKELY
 from featmatch.solvers.pairs import Floats, Indices, Pairs
 
 NO_SPECIMENS = np.empty(0, np.intp), np.empty(0, np.intp)
-
-
-@dataclass(frozen=True)
-class KnownPairs:
-    """What is known before matching, as (pairs, 2) arrays of feature positions."""
-
-    anchors: Indices
-    """Probably right: from shared names and from the user. Includes the forced pairs."""
-    forced: Indices
-    rejected: Indices
-
-    def with_anchors(self, more: Indices) -> "KnownPairs":
-        return replace(self, anchors=np.unique(np.vstack([self.anchors, more]), axis=0))
-
-    def within(self, rows: Indices, columns: Indices) -> "KnownPairs":
-        """The pairs among some features (ascending positions), numbered among those."""
-
-        def kept(pairs: Indices) -> Indices:
-            pairs = pairs[np.isin(pairs[:, 0], rows) & np.isin(pairs[:, 1], columns)]
-            return np.column_stack(
-                [rows.searchsorted(pairs[:, 0]), columns.searchsorted(pairs[:, 1])]
-            )
-
-        return KnownPairs(kept(self.anchors), kept(self.forced), kept(self.rejected))
-
-    def transposed(self) -> "KnownPairs":
-        return KnownPairs(self.anchors[:, ::-1], self.forced[:, ::-1], self.rejected[:, ::-1])
+# To find shared specimens. Where few pairs are likely, the next best still carry some signal.
+FEWEST_PAIRS, MOST_PAIRS = 100, 2000
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -99,3 +78,29 @@ def join_methods(parts: Sequence[Coupling], shape: tuple[int, int]) -> Coupling:
         decoy_confidence=np.concatenate([part.decoy_confidence for part in parts]),
         methods=tuple(part.methods[0] for part in parts),
     )
+
+
+def shared_specimens(a: Side, b: Side, coupling: Coupling) -> tuple[Indices, Indices]:
+    """The positions, in each study, of the samples that are one specimen."""
+    if a.study.n_obs == 0 or b.study.n_obs == 0:
+        return NO_SPECIMENS
+    pairs, confidence = coupling.pairs, coupling.confidence
+    usable = np.flatnonzero(a.column("usable")[pairs.rows] * b.column("usable")[pairs.columns])
+    best = usable[np.argsort(-confidence[usable], kind="stable")]
+    n_likely = np.count_nonzero(confidence[best] > LIKELY)
+    chosen = pairs[
+        np.sort(best[: min(max(n_likely, min(FEWEST_PAIRS, len(best) // 2)), MOST_PAIRS)])
+    ]
+    (values_a, names_a, parts_a), (values_b, names_b, parts_b) = (
+        _samples(a, chosen.rows),
+        _samples(b, chosen.columns),
+    )
+    return same_specimens(values_a, values_b, names_a, names_b, parts_a, parts_b)
+
+
+def _samples(side: Side, features: Indices) -> tuple[np.ndarray, np.ndarray, np.ndarray | None]:
+    """The features' values, the samples' own names and, in a merged study, their studies."""
+    values, obs = np.asarray(side.study.X).T[side.order[features]], side.study.obs
+    if merged_from(side.study):
+        return values, obs["sample"].to_numpy(str), obs["study"].to_numpy(str)
+    return values, obs.index.to_numpy(str), None

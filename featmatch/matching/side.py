@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from featmatch.chemistry.ions import Ions, ions_of
 from featmatch.chemistry.spectra import Spectra, spectra_of
-from featmatch.matching.priors import FEWEST_SAMPLES, STRENGTH_POWER
+from featmatch.matching.priors import FEWEST_SAMPLES, SHORT_LIST, STRENGTH_POWER
 from featmatch.model.errors import InputError
 from featmatch.model.summary import FACTOR
 from featmatch.solvers.pairs import Floats, Indices
@@ -82,11 +82,26 @@ class Side:
         content = [self.mass, self.column("rt"), self.column("level").round(3)]
         return len(self), np.nan_to_num(content).tobytes(), self.name
 
+    def ranks(self, name: str) -> Floats:
+        """From 0 to 1 by a numeric column, with missing values lowest."""
+        return pd.Series(self.column(name)).rank(pct=True, na_option="top").to_numpy()
+
     @cached_property
     def strength(self) -> Floats:
         """From 0 to 1, by the rank of the level. In a table without levels, all are middling."""
-        ranks = pd.Series(self.column("level")).rank(pct=True, na_option="top").to_numpy()
+        ranks = self.ranks("level")
         return ranks**STRENGTH_POWER if np.ptp(ranks) else np.full(len(self), 0.5)
+
+    @property
+    def shortness(self) -> float:
+        """Near 1 for a list of chosen compounds, and near 0 for an untargeted table."""
+        return 1 / (1 + (len(self) / SHORT_LIST) ** 2)
+
+    @cached_property
+    def lots(self) -> Floats:
+        """A random number from 0 to 1 for each feature, which features of other masses leave be."""
+        place = np.arange(len(self)) - np.searchsorted(self.mass, self.mass)
+        return pd.util.hash_array(self.mass.round(5) + 1e4 * place) / 2.0**64
 
     @property
     def has_correlations(self) -> bool:

@@ -6,8 +6,8 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 
-from featmatch.matching.curves import Curves, curves_through  # noqa: F401
-from featmatch.matching.route import Coupling, KnownPairs
+from featmatch.matching.curves import Curves
+from featmatch.matching.route import Coupling
 from featmatch.matching.side import Side
 from featmatch.matching.table import SMALLEST_LISTED, reranked
 from featmatch.matching.verdict import (
@@ -43,7 +43,7 @@ def summarise(
     a: Side,
     b: Side,
     coupling: Coupling,
-    known: KnownPairs,
+    known: Indices,
     table: pd.DataFrame,
     curves: Sequence[Curves],
     settings: MatchSettings,
@@ -60,15 +60,15 @@ def summarise(
             mz_window=methods.mz_window,
             mz_calibration=curve.mz_calibration,
             rt_drift=curve.rt_drift,
-            mz_scatter_ppm=_scatter(accepted["mz_residual_ppm"][own & is_found]),
-            rt_scatter=_scatter(accepted["rt_residual"][own & is_found]),
+            mz_scatter_ppm=_scatter(accepted["mz_residual_ppm"][own]),
+            rt_scatter=_scatter(accepted["rt_residual"][own]),
         )
         for methods, curve in zip(coupling.methods, curves, strict=True)
-        for own, is_found in [(methods.holds(matches), accepted["decision"].isna().to_numpy())]
+        for own in [methods.holds(matches)]
     )
     has_masses, has_methods = fits[0].mz_window is not None, "method_a" in table
     is_plain = not (has_methods and has_masses)
-    anchors = AnchorCount(len(known.anchors), int(matches.among(known.anchors).sum()))
+    anchors = AnchorCount(len(known), int(matches.among(known).sum()))
     threshold = _threshold(table, settings)
     decoys = coupling.decoy_confidence if has_masses or len(coupling.decoy_confidence) else None
     in_a, in_b = coupling.specimens

@@ -7,10 +7,10 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from featmatch.matching.curves import Curves
-from featmatch.matching.evidence.spectra import spectral_similarity
+from featmatch.matching.evidence.similarities import spectral_similarity
 from featmatch.matching.known_pairs import conflicting_ions
 from featmatch.matching.methods import MethodPair
-from featmatch.matching.route import Coupling, KnownPairs
+from featmatch.matching.route import Coupling
 from featmatch.matching.side import Side
 from featmatch.model.evidence import EVIDENCE_KINDS
 from featmatch.model.pair import CANDIDATE_COLUMNS
@@ -26,14 +26,12 @@ def candidate_table(
     a: Side,
     b: Side,
     coupling: Coupling,
-    known: KnownPairs,
     named: Indices,
     curves: Sequence[Curves],
     settings: MatchSettings,
 ) -> pd.DataFrame:
-    """The pairs that the user ruled on, and the `named` ones, are listed however unlikely."""
-    pairs, confidence = _with_decisions(coupling, known)
-    confidence = confidence.round(6) + 0.0
+    """The `named` pairs are listed however unlikely."""
+    pairs, confidence = coupling.pairs, coupling.confidence.round(6) + 0.0
     order = np.lexsort([pairs.rows + pairs.columns, -confidence])
     ranked = pairs[order]
     order = order[
@@ -42,10 +40,9 @@ def candidate_table(
             np.minimum(rank_among_equals(ranked.rows), rank_among_equals(ranked.columns))
             < BEST_PER_FEATURE
         )
-        | ranked.among(np.vstack([known.rejected, named]))
+        | ranked.among(named)
     ]
     pairs, confidence = pairs[order], confidence[order]
-    is_forced, is_rejected = pairs.among(known.forced), pairs.among(known.rejected)
 
     table = _descriptions(a, b, pairs)
     table |= _residuals(table, pairs, list(zip(coupling.methods, curves, strict=True)))
@@ -56,8 +53,8 @@ def candidate_table(
         "confidence": confidence,
         "spectral_similarity": spectral_similarity(a, b, pairs).round(3),
         "ion_conflict": conflicting_ions(a, b, pairs, settings.mz_shift or 0.0),
-        "decision": np.array([None, "forced", "rejected"])[np.where(is_forced, 1, 2 * is_rejected)],
-        **_acceptance(pairs, confidence, is_forced, settings),
+        "decision": np.full(len(pairs), None),
+        **_acceptance(pairs, confidence, settings),
         **_runners_up(pairs, confidence, table["id_a"], table["id_b"]),
     }
     has_methods = "method" in a.features or "method" in b.features
@@ -76,17 +73,14 @@ def reranked(table: pd.DataFrame, settings: MatchSettings | None = None) -> pd.D
     pairs, confidence = Pairs(rows, columns, (len(in_a), len(in_b))), table["confidence"].to_numpy()
     redone = _runners_up(pairs, confidence, *ids)
     if settings:
-        is_forced = table["decision"].isin(["forced"]).to_numpy()
-        redone |= _acceptance(pairs, confidence, is_forced, settings)
+        redone |= _acceptance(pairs, confidence, settings)
     return table.assign(**redone)
 
 
-def _acceptance(
-    pairs: Pairs, confidence: Floats, is_forced: NDArray[np.bool_], settings: MatchSettings
-) -> dict[str, NDArray]:
+def _acceptance(pairs: Pairs, confidence: Floats, settings: MatchSettings) -> dict[str, NDArray]:
     q_value = q_values(confidence)
     is_sure = confidence >= max(settings.min_confidence, SMALLEST_LISTED)
-    passes = is_sure & (q_value <= settings.fdr) | is_forced
+    passes = is_sure & (q_value <= settings.fdr)
     return {"q_value": q_value.round(6), "accepted": _one_to_one(pairs, passes)}
 
 
@@ -119,18 +113,6 @@ def q_values(confidence: Floats) -> Floats:
     """
     as_confident = np.searchsorted(-confidence, -confidence, "right")
     return np.cumsum(1 - confidence)[as_confident - 1] / as_confident
-
-
-def _with_decisions(coupling: Coupling, known: KnownPairs) -> tuple[Pairs, Floats]:
-    """The coupling's pairs, then any others that the user ruled on, with those rulings applied."""
-    decided = np.unique(np.vstack([known.forced, known.rejected]), axis=0)
-    extra = decided[~coupling.lists(decided)]
-    pairs = coupling.pairs.followed_by(Pairs(extra[:, 0], extra[:, 1], coupling.pairs.shape))
-    confidence = np.append(coupling.confidence, np.zeros(len(extra)))
-    is_taken = np.isin(pairs.rows, known.forced[:, 0]) | np.isin(pairs.columns, known.forced[:, 1])
-    confidence[is_taken | pairs.among(known.rejected)] = 0
-    confidence[pairs.among(known.forced)] = 1
-    return pairs, confidence
 
 
 def _runners_up(

@@ -21,6 +21,10 @@ _CHECK_INPUTS = (
     "Check that both are in the same polarity, cover the same m/z range and list m/z rather than "
     "neutral masses."
 )
+_NO_DRIFT = (
+    "Retention times are related, but follow no drift curve, as with two column chemistries. So "
+    "the studies have no common RT scale."
+)
 _MODES = {1: "positive", -1: "negative"}
 # The warnings that begin so depend on which pairs are accepted, and are redone when those change.
 _ION_CONFLICTS, _ONE_METHOD = "Matches that seem to differ in adduct", "The LC method "
@@ -137,9 +141,9 @@ def evidence_use(
         if kind.name in coupling.evidence:
             ratios = coupling.evidence[kind.name][likely]
             ratios = ratios[np.isfinite(ratios)]
-            return EvidenceUse(
-                True, kind.if_used, round(float(ratios.sum() / max(len(ratios), 1)), 2)
-            )
+            weight = round(float(ratios.sum() / max(len(ratios), 1)), 2)
+            lacks_drift = kind.name == "rt" and not any(m.has_drift for m in coupling.methods)
+            return EvidenceUse(True, _NO_DRIFT if lacks_drift else kind.if_used, weight)
         if not settings.allows(kind.name):
             return EvidenceUse(False, "Left out by --evidence.")
         if kind.needs_mz and not has_masses:

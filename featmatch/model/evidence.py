@@ -1,7 +1,7 @@
 """The one list of the kinds of evidence.
 
 It gives the choices of `--evidence`, the `evidence_<kind>` columns, and the words of the report and
-of `explain`. Each kind is learnt by the module of its name in `featmatch.matching.evidence`.
+of `explain`. Each kind is learnt by its terms in `featmatch.matching.evidence`.
 """
 
 from dataclasses import dataclass
@@ -37,8 +37,7 @@ EVIDENCE = (
         label="retention time",
         in_methods="retention time",
         if_used="Retention times follow one drift curve.",
-        if_ignored="Retention times follow no drift curve, as with two column chemistries, and "
-        "were ignored.",
+        if_ignored="The retention times of the two studies are unrelated, and were ignored.",
         if_absent="At least one study has no retention times, or there are too few pairs.",
     ),
     EvidenceKind(
@@ -76,18 +75,19 @@ EVIDENCE = (
         label="known pairs",
         compares="same name, or a pair that you gave",
         in_methods="pairs known beforehand",
-        if_used="Known pairs served as anchors.",
+        if_used="Known pairs, or the names of the features, were taken into account.",
         if_ignored="The data contradict the known pairs, which were ignored.",
         if_absent="No known pairs are among the candidates.",
     ),
     EvidenceKind(
         name="neighbours",
-        label="homologues",
-        compares="its drift, beside its neighbours' in mass",
-        in_methods="a Gromov-Wasserstein comparison of the retention gaps between homologues",
-        if_used="Homologues leave the drift curve together.",
-        if_ignored="Homologues say no more than the drift curve does, and were ignored.",
-        if_absent="It takes retention times that follow a drift curve.",
+        label="similar masses",
+        compares="its retention, beside that of homologues and like compounds",
+        in_methods="the retention of homologues and of compounds of similar mass",
+        if_used="Homologues and compounds of similar mass shift in retention together.",
+        if_ignored="Compounds of similar mass say no more than retention time does, and were "
+        "ignored.",
+        if_absent="It takes retention times in both studies.",
         needs_mz=True,
     ),
     EvidenceKind(

@@ -25,11 +25,9 @@ CANDIDATE_COLUMNS = (
 
 @dataclass(frozen=True)
 class UserPairs:
-    """Pairs of feature ids (first study, second study) that the user has an opinion on."""
+    """Pairs of feature ids (first study, second study) that the user takes to be right."""
 
     anchors: IdPairs = ()
-    forced: IdPairs = ()
-    rejected: IdPairs = ()
 
 
 @dataclass(frozen=True)

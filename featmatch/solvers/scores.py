@@ -5,10 +5,9 @@ from scipy.special import expit
 
 from featmatch.solvers.pairs import Floats
 
-# Small robust statistics.
-
 FREEDOM = 3.0
 """The degrees of freedom of the Student distribution with which everything robust is fitted."""
+MOST_NEWTON_STEPS = 3
 
 
 def bell(z: Floats, width: Floats | float) -> Floats:
@@ -31,17 +30,19 @@ def weighted_quantile(values: Floats, weights: Floats, share: float) -> float:
     return float(np.quantile(values, share, weights=weights, method="inverted_cdf"))
 
 
+def weighted_correlation(x: Floats, y: Floats, weights: Floats) -> float:
+    """Pearson's, and 0 where either does not vary."""
+    shares = weights / weights.sum()
+    x, y = x - shares @ x, y - shares @ y
+    return float(shares @ (x * y) / np.sqrt((shares @ x**2) * (shares @ y**2) + 1e-30))
+
+
 def standard_scores(values: Floats) -> Floats:
     """Within ±3, and 0 where a value is not known."""
     known = values[np.isfinite(values)]
     if len(known) == 0 or known.std() < 1e-6:
         return np.zeros(len(values))
     return np.clip(np.nan_to_num((values - known.mean()) / known.std()), -3, 3)
-
-
-# A few Newton steps of a small logistic regression with fractional labels.
-
-MOST_STEPS = 3
 
 
 def fit_logistic(
@@ -59,7 +60,7 @@ def fit_logistic(
         return float(softplus.sum() - labels @ score + stiffness @ (coefficients - prior) ** 2 / 2)
 
     coefficients, current = start, loss(start)
-    for _ in range(MOST_STEPS):
+    for _ in range(MOST_NEWTON_STEPS):
         fitted = expit(coefficients @ features)
         slope = features @ (labels - fitted) - stiffness * (coefficients - prior)
         curvature = (features * (fitted * (1 - fitted))) @ features.T + np.diag(stiffness)

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 from scipy.linalg import eigh
+from scipy.special import softmax
 
 from featmatch.solvers.pairs import Floats, Indices
 from featmatch.solvers.scores import FREEDOM, weighted_quantile
@@ -63,7 +64,8 @@ class Positions:
         """Smooth `y`, shrinking toward a constant (order 1) or a line (order 2).
 
         `precision` is each point's inverse variance, and `ridge` that of a vague prior around 0.
-        The stiffness is the one of highest marginal likelihood.
+        The fits at all stiffnesses are averaged by their marginal likelihood. Taking the best would
+        let a slight change in the data move the curve by a jump.
         """
         size = len(self.knots)
         between = np.bincount(self.left, precision * self.share * (1 - self.share), size - 1)
@@ -81,8 +83,8 @@ class Positions:
         signal = basis.T @ self.spread(precision * y)
         totals = seen + STIFFNESSES[:, None] * (1 - seen)
         likelihood = (signal**2 / totals - np.log(totals)).sum(axis=1)
-        total = totals[np.argmax(likelihood + (size - order) * np.log(STIFFNESSES))]
-        scaled = basis / total
+        chances = softmax((likelihood + (size - order) * np.log(STIFFNESSES)) / 2)
+        scaled = basis * (chances @ (1 / totals))
         return Curve(
             scaled @ signal,
             (scaled * basis).sum(axis=1),

@@ -52,13 +52,13 @@ class Planted:
         self.a, self.b = simulation.studies.values()
         self.pairs = list(simulation.pairs().itertuples(index=False, name=None))
 
-    def match(self, anchors=(), forced=(), rejected=(), **settings):
+    def match(self, anchors=(), **settings):
         result = match_pair(
             featmatch.preprocess(self.a),
             featmatch.preprocess(self.b),
             MatchSettings(**settings),
             names=("a", "b"),
-            user_pairs=UserPairs(tuple(anchors), tuple(forced), tuple(rejected)),
+            user_pairs=UserPairs(tuple(anchors)),
         )
         return Outcome(result.candidates, result.findings, set(self.pairs))
 

@@ -30,7 +30,7 @@ def test_unrelated_retention_times_are_found_out(planted, n_features):
     case.b.var["rt"] = np.random.default_rng(0).permutation(case.b.var["rt"])
     outcome = case.match()
     assert "rt" not in outcome.used
-    assert "no drift curve" in outcome.summary.evidence["rt"].reason
+    assert "unrelated" in outcome.summary.evidence["rt"].reason
     assert outcome.summary.rt_drift is None
     assert outcome.recall > 0.8
     assert outcome.precision > 0.95

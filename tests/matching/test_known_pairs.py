@@ -71,14 +71,6 @@ def test_wrong_anchors_lose_to_the_data(planted):
     assert "of the 28 known pairs" in outcome.summary.warnings[0]
 
 
-def test_forced_and_rejected_pairs_are_obeyed(planted):
-    case = planted()
-    forced, rejected = (case.pairs[0][0], case.pairs[1][1]), case.pairs[2]
-    outcome = case.match(forced=[forced], rejected=[rejected])
-    assert forced in outcome.found
-    assert not outcome.found & set(case.pairs[:3])
-
-
 def test_an_unknown_anchor_is_named(planted):
     with pytest.raises(featmatch.InputError, match="b has no feature 'nothing'"):
         planted().match(anchors=[("A001", "nothing")])

@@ -1,14 +1,22 @@
-"""Each kind of evidence, as models that are refitted to the current coupling.
+"""Each kind of evidence, as terms that are refitted to the current coupling."""
 
-The module named after a kind in `featmatch.model.evidence` has a function `terms(candidates)`,
-which gives that kind's models, or none where the studies lack what it takes.
-"""
-
-from importlib import import_module
+from collections.abc import Callable
 
 from featmatch.matching.candidates import Candidates
+from featmatch.matching.evidence import neighbours, retention, similarities, traits
 from featmatch.matching.evidence.likelihoods import Term
 
-
-def terms_of(kind: str, candidates: Candidates) -> list[Term]:
-    return import_module(f"{__name__}.{kind}").terms(candidates)
+TERMS: dict[str, Callable[[Candidates], list[Term]]] = {
+    "mz": traits.mz_terms,
+    "rt": retention.rt_terms,
+    "level": lambda candidates: (
+        traits.level_terms(candidates) + similarities.shape_terms(candidates)
+    ),
+    "correlation": similarities.correlation_terms,
+    "samples": similarities.specimen_terms,
+    "neighbours": neighbours.neighbour_terms,
+    "spectra": similarities.spectra_terms,
+    "ccs": traits.ccs_terms,
+}
+"""For each kind in `featmatch.model.evidence`, its terms, or none where the studies lack what it
+takes. Anchors are no statistic of the data, and enter the score directly."""

@@ -1,144 +1,71 @@
-"""How far to believe a fit at all. Every confidence is multiplied by this probability."""
+"""The probability that two studies overlap at all, by which every confidence is multiplied.
+
+A mixture always finds something, so two questions are asked apart from it.
+
+Do the masses correspond? Organic masses are so regular that two lists also pile up at many shifts:
+lipids differ by CH2, and one's sodium adduct lies near another's ammonium adduct. Such a pile can
+fall into the window and be fitted as if it were the matches. But the true pile lies near zero, and
+hardly any other shift has a larger one.
+
+Are compounds shared, or only formulas? If no compound is in both studies, a feature's look-alikes
+in the other study are mere isomers, and are like those in its own: as common, and as strong.
+"""
 
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.special import expit, logit, rel_entr
+from scipy.special import expit, gamma, logit, rel_entr
 
 from featmatch.matching import priors
 from featmatch.matching.candidates import Candidates
-from featmatch.matching.evidence.likelihoods import Drift
-from featmatch.matching.fused.prior_odds import Stock
+from featmatch.matching.evidence.likelihoods import RtCurve
+from featmatch.matching.fused.isomers import Likeness
 from featmatch.matching.masses.search import LARGEST_OFFSET
 from featmatch.matching.masses.window import NOMINAL_MASS, REFERENCE_MZ, Window
 from featmatch.matching.side import Side
 from featmatch.solvers.pairs import Floats, Indices, Pairs
 
-# Do the studies share compounds, or only formulas?
-#
-# A mixture always finds something. But if no compound is in both studies, a feature's look-alikes
-# in
-# the other study are mere isomers, and are like those in its own study: as common, and as strong.
-
-# Features look alike within about this many scales of the scatter around the RT curve.
-BAND = 1.5
-
-
-@dataclass(frozen=True)
-class LookAlikes:
-    """Pairs of one formula, each with how closely it elutes, from 0 to 1."""
-
-    pairs: Pairs
-    closeness: Floats
-
-    def transposed(self) -> "LookAlikes":
-        return LookAlikes(self.pairs.transposed(), self.closeness)
-
-    def best(self, strength: Floats) -> Floats:
-        """For each feature, its strongest and closest look-alike."""
-        return self.pairs.row_maxima(self.closeness * strength[self.pairs.columns])
-
-
-def log_factor_of_shared_compounds(candidates: Candidates, drift: Drift | None) -> float:
-    """The log Bayes factor of "some compounds are shared" against "the look-alikes are isomers".
-
-    Each study in turn probes the other. The share of its strong features that have a strong
-    look-alike there is compared with that share within the other study, and at a decoy shift.
-    """
-    across, decoys = _across(candidates, drift)
-    own_a, own_b = _within(candidates, drift)
-    factors = []
-    # In an untargeted table the strong features tell most, and in a curated list all count alike.
-    for power in (0, 1):
-        weight_a, weight_b = candidates.a.strength**power, candidates.b.strength**power
-        for other, decoy, others_own, weight, others_weight in (
-            (across, decoys, own_b, weight_a, weight_b),
-            (across.transposed(), decoys.transposed(), own_a, weight_b, weight_a),
-        ):
-            found = np.average(other.best(others_weight), weights=weight)
-            by_decoys = np.average(decoy.best(others_weight), weights=weight)
-            # A part of a look-alike is added, since a short list may lack them by luck.
-            own = (others_weight @ others_own.best(others_weight) + 0.3) / others_weight.sum()
-            expected = priors.ISOMER_MARGIN * max(own, by_decoys * candidates.decoy_thinning)
-            factors.append(_log_factor(found, expected, weight.sum() ** 2 / (weight @ weight)))
-    return max(*factors, _log_factor_of_pairs(candidates, len(across.pairs)))
-
-
-def _log_factor_of_pairs(candidates: Candidates, n_across: int) -> float:
-    """The same from the number of pairs, which still tells where every feature has a look-alike.
-
-    If the features were dealt to the studies at random, the pairs of one formula between them would
-    number (r Wa + Wb / r) / 2, for W ordered pairs within each and a ratio r of their sizes. Each
-    shared compound adds one.
-    """
-    n_a, n_b = candidates.pairs.shape
-    weights = np.array([n_b / n_a, n_a / n_b]) / 2
-    own = np.array([len(pairs) + 1 for pairs in candidates.own_isomers])
-    variance = priors.LOOK_ALIKES_PER_COMPOUND * (n_across + 2 * weights**2 @ own)
-    surplus = max(n_across - weights @ own, 0)
-    # The price of not knowing how many are shared, and of this being the last of several looks.
-    price = np.log1p(min(n_a, n_b) / np.sqrt(variance)) + 2
-    return float(surplus**2 / (2 * variance) - price)
-
-
-def _log_factor(found: float, expected: float, n_features: float) -> float:
-    """The binomial log likelihood ratio of a rate that was found, against the rate expected.
-
-    The rate under "some are shared" is a free parameter. Its price grows with the expected count,
-    so that a large table with no more look-alikes than expected speaks against sharing.
-    """
-    # A short list has one ion of each compound, and a whole table several.
-    count = found * n_features
-    n_features /= 1 + (priors.LOOK_ALIKES_PER_COMPOUND - 1) * count / (count + 10)
-    price = 1.5 * np.log1p(expected * n_features / 2)
-    if found <= expected:
-        return -price
-    return n_features * (rel_entr(found, expected) + rel_entr(1 - found, 1 - expected)) - price
-
-
-def _across(candidates: Candidates, drift: Drift | None) -> tuple[LookAlikes, LookAlikes]:
-    """The look-alikes among the real pairs, and among the decoys."""
-    peak = candidates.peak
-    alike = np.abs(candidates.mass_errors - peak.centre) <= peak.reach
-    closeness = np.ones(len(alike)) if drift is None else _closeness(drift.residual, drift.scale)
-    real, decoy = alike & candidates.is_real, alike & ~candidates.is_real
-    return (
-        LookAlikes(candidates.pairs[real], closeness[real]),
-        LookAlikes(candidates.pairs[decoy], closeness[decoy]),
-    )
-
-
-def _within(candidates: Candidates, drift: Drift | None) -> list[LookAlikes]:
-    if drift is None:
-        return [LookAlikes(own, np.ones(len(own))) for own in candidates.own_isomers]
-
-    def of_side(own: Pairs, time: Floats, ends: Indices) -> LookAlikes:
-        known = np.flatnonzero(np.isfinite(drift.scale))
-        known = known[np.argsort(time[ends[known]])]
-        scale = np.interp(time[own.rows], time[ends[known]], drift.scale[known])
-        # Between the studies, the same gap would be blurred by the scatter around the curve.
-        blur = np.hypot(1, 1 / BAND)
-        return LookAlikes(own, _closeness(time[own.rows] - time[own.columns], blur * scale) / blur)
-
-    pairs, times = candidates.pairs, (drift.time_a, drift.time_b)
-    return list(map(of_side, candidates.own_isomers, times, (pairs.rows, pairs.columns)))
-
-
-def _closeness(gap: Floats, scale: Floats) -> Floats:
-    return np.exp(-0.5 * np.nan_to_num(gap / (BAND * scale)) ** 2)
-
-
-# Do the two lists of masses correspond at all?
-#
-# Organic masses are so regular that two lists also pile up at many shifts: lipids differ by CH2,
-# and
-# one's sodium adduct lies near another's ammonium adduct. A pile of that kind can fall into the
-# window and be fitted as if it were the matches. The true pile differs from it in two ways: it lies
-# near zero, and hardly any other shift has a larger one.
-
 FURTHEST_SHIFT = 30
 MOST_DIFFERENCES = 150_000
 CELLS_PER_PILE = 4
+
+
+@dataclass(frozen=True)
+class Overlap:
+    """The probabilities that answer the two questions."""
+
+    masses_correspond: float
+    compounds_shared: float
+    """Given that the masses correspond."""
+
+    @property
+    def probability(self) -> float:
+        return max(self.masses_correspond * self.compounds_shared, priors.LEAST_OVERLAP_PROBABILITY)
+
+    @property
+    def for_anchors(self) -> float:
+        """A few compounds may be shared although the rest of the fit is chance."""
+        return float(expit(logit(self.probability) + np.log(priors.ODDS_ANCHORS_ALONE)))
+
+
+def overlap_of(
+    candidates: Candidates, curve: RtCurve | None, likeness: Likeness, by_anchors: float
+) -> Overlap:
+    """`by_anchors` is the log Bayes factor with which known pairs bear the fit out."""
+    if candidates.n_real == 0:
+        return Overlap(0.0, 0.0)
+    correspond = log_odds_of_correspondence(candidates)
+    shared = np.log(priors.ODDS_COMPOUNDS_SHARED) + by_anchors
+    shared += log_factor_of_shared_compounds(candidates, curve)
+    if correspond is None:
+        return Overlap(1.0, float(expit(shared)))
+    # Tables of opposite polarity have piles too, but hardly any homologues in common.
+    correspond += likeness.log_isomer_ratio / 2
+    # Between unlike studies the count of isomers says little. Where such studies' masses
+    # correspond, it is mostly because they share compounds.
+    if_unlike = min(likeness.log_odds_unlike, np.log(priors.ODDS_SHARED_IF_UNLIKE))
+    shared = np.logaddexp(shared, if_unlike)
+    return Overlap(float(expit(correspond + by_anchors)), float(expit(shared)))
 
 
 def log_odds_of_correspondence(candidates: Candidates) -> float | None:
@@ -158,15 +85,14 @@ def log_odds_of_correspondence(candidates: Candidates) -> float | None:
 
 
 def offset_density(candidates: Candidates) -> float:
-    """How much likelier the peak's offset is for two calibrations than for a chance pile.
-
-    Calibrations differ as Student's distribution with 5 degrees of freedom, and chance is flat.
-    """
+    """How much likelier the peak's offset is for two calibrations than for a chance pile."""
     pile, scale = candidates.peak_window, priors.CALIBRATION_ERROR_PPM
     mass = np.median(candidates.mass) if len(candidates) else REFERENCE_MZ
     ppm_per_da = 1e6 * (mass / REFERENCE_MZ) ** pile.exponent / mass
-    near_zero = 0.38 / scale * (1 + (pile.centre * ppm_per_da / scale) ** 2 / 5) ** -3
-    return float(near_zero * 2 * LARGEST_OFFSET * ppm_per_da)
+    # Student's density, against a flat one.
+    z, n = pile.centre * ppm_per_da / scale, priors.CALIBRATION_FREEDOM
+    peak = gamma((n + 1) / 2) / (gamma(n / 2) * np.sqrt(n * np.pi) * scale)
+    return float(peak * (1 + z**2 / n) ** (-(n + 1) / 2) * 2 * LARGEST_OFFSET * ppm_per_da)
 
 
 def _pile_sizes(candidates: Candidates, pile: Window) -> tuple[float, Floats]:
@@ -202,39 +128,106 @@ def _formula_weights(side: Side, isomers: Pairs) -> Floats:
     return strength**2 / (strength + isomers.row_sums(strength[isomers.columns]))
 
 
-# How far to believe a fit at all. Every confidence is multiplied by this probability.
-
-
 @dataclass(frozen=True)
-class Belief:
-    masses_correspond: float
-    compounds_shared: float
-    """Given that the masses correspond."""
+class LookAlikes:
+    """Pairs of one formula, each with how closely it elutes, from 0 to 1."""
 
-    @property
-    def probability(self) -> float:
-        return max(self.masses_correspond * self.compounds_shared, priors.LEAST_BELIEF)
+    pairs: Pairs
+    closeness: Floats
 
-    @property
-    def for_anchors(self) -> float:
-        """A few compounds may be shared although the rest of the fit is chance."""
-        return float(expit(logit(self.probability) + np.log(priors.ODDS_ANCHORS_ALONE)))
+    def transposed(self) -> "LookAlikes":
+        return LookAlikes(self.pairs.transposed(), self.closeness)
+
+    def best(self, strength: Floats) -> Floats:
+        """For each feature, its strongest and closest look-alike."""
+        return self.pairs.row_maxima(self.closeness * strength[self.pairs.columns])
 
 
-def belief_in_overlap(
-    candidates: Candidates, drift: Drift | None, stock: Stock, by_anchors: float
-) -> Belief:
-    """`by_anchors` is the log Bayes factor with which known pairs bear the fit out."""
-    if candidates.n_real == 0:
-        return Belief(0.0, 0.0)
-    correspond = log_odds_of_correspondence(candidates)
-    shared = np.log(priors.ODDS_COMPOUNDS_SHARED) + by_anchors
-    shared += log_factor_of_shared_compounds(candidates, drift)
-    if correspond is None:
-        return Belief(1.0, float(expit(shared)))
-    # Tables of opposite polarity have piles too, but hardly any homologues in common.
-    correspond += priors.STOCK_POWER / 2 * np.log(stock.likeness)
-    # Between unlike studies the count of isomers says little. Where such studies' masses
-    # correspond, it is mostly because they share compounds.
-    shared = np.logaddexp(shared, min(stock.log_odds_unlike, np.log(priors.ODDS_SHARED_IF_UNLIKE)))
-    return Belief(float(expit(correspond + by_anchors)), float(expit(shared)))
+def log_factor_of_shared_compounds(candidates: Candidates, curve: RtCurve | None) -> float:
+    """The log Bayes factor of "some compounds are shared" against "the look-alikes are isomers".
+
+    Each study in turn probes the other. The share of its strong features that have a strong
+    look-alike there is compared with that share within the other study, and at a decoy shift.
+    """
+    across, decoys = _across(candidates, curve)
+    own_a, own_b = _within(candidates, curve)
+    factors = []
+    # In an untargeted table the strong features tell most, and in a curated list all count alike.
+    for power in (0, 1):
+        weight_a, weight_b = candidates.a.strength**power, candidates.b.strength**power
+        for other, decoy, others_own, weight, others_weight in (
+            (across, decoys, own_b, weight_a, weight_b),
+            (across.transposed(), decoys.transposed(), own_a, weight_b, weight_a),
+        ):
+            found = np.average(other.best(others_weight), weights=weight)
+            by_decoys = np.average(decoy.best(others_weight), weights=weight)
+            own = others_weight @ others_own.best(others_weight) + priors.PSEUDO_LOOK_ALIKES
+            own /= others_weight.sum()
+            expected = priors.ISOMER_MARGIN * max(own, by_decoys * candidates.decoy_thinning)
+            factors.append(_log_factor(found, expected, weight.sum() ** 2 / (weight @ weight)))
+    return max(*factors, _log_factor_of_pairs(candidates, len(across.pairs)))
+
+
+def _log_factor_of_pairs(candidates: Candidates, n_across: int) -> float:
+    """The same from the number of pairs, which still tells where every feature has a look-alike.
+
+    If the features were dealt to the studies at random, the pairs of one formula between them would
+    number (r Wa + Wb / r) / 2, for W ordered pairs within each and a ratio r of their sizes. Each
+    shared compound adds one.
+    """
+    n_a, n_b = candidates.pairs.shape
+    weights = np.array([n_b / n_a, n_a / n_b]) / 2
+    own = np.array([len(pairs) + 1 for pairs in candidates.own_isomers])
+    variance = priors.LOOK_ALIKES_PER_COMPOUND * (n_across + 2 * weights**2 @ own)
+    surplus = max(n_across - weights @ own, 0)
+    # The price of not knowing how many are shared, and of this being the last of several looks.
+    price = np.log1p(min(n_a, n_b) / np.sqrt(variance)) + 2
+    return float(surplus**2 / (2 * variance) - price)
+
+
+def _log_factor(found: float, expected: float, n_features: float) -> float:
+    """The binomial log likelihood ratio of a rate that was found, against the rate expected.
+
+    The rate under "some are shared" is a free parameter. Its price grows with the expected count,
+    so that a large table with no more look-alikes than expected speaks against sharing.
+    """
+    count = found * n_features
+    n_features /= 1 + (priors.LOOK_ALIKES_PER_COMPOUND - 1) * count / (
+        count + priors.FEW_LOOK_ALIKES
+    )
+    price = 1.5 * np.log1p(expected * n_features / 2)
+    if found <= expected:
+        return -price
+    return n_features * (rel_entr(found, expected) + rel_entr(1 - found, 1 - expected)) - price
+
+
+def _across(candidates: Candidates, curve: RtCurve | None) -> tuple[LookAlikes, LookAlikes]:
+    """The look-alikes among the real pairs, and among the decoys."""
+    peak = candidates.peak
+    alike = np.abs(candidates.mass_errors - peak.centre) <= peak.reach
+    closeness = np.ones(len(alike)) if curve is None else _closeness(curve.residual, curve.scale)
+    real, decoy = alike & candidates.is_real, alike & ~candidates.is_real
+    return (
+        LookAlikes(candidates.pairs[real], closeness[real]),
+        LookAlikes(candidates.pairs[decoy], closeness[decoy]),
+    )
+
+
+def _within(candidates: Candidates, curve: RtCurve | None) -> list[LookAlikes]:
+    if curve is None:
+        return [LookAlikes(own, np.ones(len(own))) for own in candidates.own_isomers]
+
+    def of_side(own: Pairs, time: Floats, ends: Indices) -> LookAlikes:
+        known = np.flatnonzero(np.isfinite(curve.scale))
+        known = known[np.argsort(time[ends[known]])]
+        scale = np.interp(time[own.rows], time[ends[known]], curve.scale[known])
+        # Between the studies, the same gap would be blurred by the scatter around the curve.
+        blur = np.hypot(1, 1 / priors.LOOK_ALIKE_BAND)
+        return LookAlikes(own, _closeness(time[own.rows] - time[own.columns], blur * scale) / blur)
+
+    pairs, times = candidates.pairs, (curve.time_a, curve.time_b)
+    return list(map(of_side, candidates.own_isomers, times, (pairs.rows, pairs.columns)))
+
+
+def _closeness(gap: Floats, scale: Floats) -> Floats:
+    return np.exp(-0.5 * np.nan_to_num(gap / (priors.LOOK_ALIKE_BAND * scale)) ** 2)
