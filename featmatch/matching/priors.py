@@ -65,8 +65,9 @@ ODDS_DOMINANCE, LEAST_DOMINANCE = Normal(0.7, 0.45), -5.0
 """Per log share of the intensity at a feature's mass, beyond an equal share. One study's main
 isomer is mostly the other's too."""
 ODDS_ONE_IS_ISOTOPE, ODDS_ONE_IS_BY_PRODUCT = Normal(-0.5, 0.5), Normal(-0.9, 0.3)
-"""An isotope, adduct or in-source fragment pairs only where its parent does. So it speaks against a
-pair if one feature elutes with such a parent and the other does not, though tables often lack it."""
+"""An isotope, adduct or in-source fragment pairs only where its parent does. So it speaks against
+a pair if one feature elutes with such a parent and the other does not. That is no veto, since
+tables often lack the parent."""
 COELUTION = 0.0025
 """Ions of one compound elute within this share of the run."""
 CARBON_13 = 1.003355

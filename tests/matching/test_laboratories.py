@@ -151,12 +151,12 @@ def test_the_true_peak_of_mass_errors_wins_over_a_higher_alias():
 def test_ten_anchors_bring_in_other_matches():
     """A second set of peaks mirrors every compound half a minute later, so either could be it."""
     a, b = lipids(class_drift=0, clutter=0, isomers=0)
-    later = b.assign(id=b["id"] + "x", rt=b["rt"] + 0.5, Intensity=b["Intensity"] * 3)
+    later = b.assign(id=b["id"] + "x", rt=b["rt"] + 0.5, Intensity=b["Intensity"] * 2)
     b = pd.concat([b, later])
     anchors = pd.DataFrame({"id_a": a["id"][::24], "id_b": a["id"][::24]})
     assert right_and_wrong(featmatch.match(a, b).matches)[0] < 100
     right, wrong = right_and_wrong(featmatch.match(a, b, anchors=anchors).matches)
-    assert right > 180
+    assert right > 200
     assert wrong < 0.15 * right
 
 

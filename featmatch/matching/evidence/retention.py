@@ -95,7 +95,7 @@ class Retention(Term):
         )
 
     def _refitted_trend(self, weights: Floats, restart: bool) -> Trend | None:
-        """The first start needs no clear slope, since crowds of isomers hide that of a short list."""
+        """The first start needs no clear slope, which crowds of isomers hide in a short list."""
         slope = _slope(self._x, self._y, weights)
         is_clear = abs(slope) >= priors.SMALLEST_RT_SLOPE
         if self._trend and not restart and is_clear and self._rises == (slope > 0):

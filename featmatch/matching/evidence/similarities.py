@@ -245,7 +245,7 @@ class Shape(Term):
         covariance /= weights.sum() + pseudo_pairs
 
         def dependence(in_a: list[int]) -> Floats:
-            """The quadratic form of log(joint density / product of each study's) for some traits."""
+            """The quadratic form of log(joint density / product of each study's own)."""
             in_b, form = [trait + n for trait in in_a], np.zeros((2 * n, 2 * n))
             for rows, sign in ((in_a + in_b, -1), (in_a, 1), (in_b, 1)):
                 form[np.ix_(rows, rows)] += sign * np.linalg.inv(covariance[np.ix_(rows, rows)]) / 2
@@ -269,7 +269,7 @@ def specimen_terms(candidates: Candidates) -> list[Term]:
 
 
 class SharedSpecimens(Term):
-    """The score is Fisher's z of the two features' correlation over specimens that both measured."""
+    """The score is Fisher's z of the two features' correlation over the shared specimens."""
 
     def __init__(self, candidates: Candidates) -> None:
         self._candidates = candidates
