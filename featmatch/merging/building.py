@@ -6,12 +6,10 @@ import pandas as pd
 from anndata import AnnData
 
 from featmatch.merging.annotation.transfer import transfer_annotations
-from featmatch.merging.families import with_families
+from featmatch.merging.families import with_families, with_same_compounds
 from featmatch.merging.features import describe_features, flag_features, in_reading_order
-from featmatch.merging.ids import with_earlier_family_ids
-from featmatch.merging.members import Membership, find_members
+from featmatch.merging.members import Membership, find_members, with_earlier_family_ids
 from featmatch.merging.originals import original_studies, split_by_method
-from featmatch.merging.same_compounds import with_same_compounds
 from featmatch.merging.samples import build_samples
 from featmatch.model.columns import plain
 from featmatch.model.consensus import Consensus, Pairs

@@ -9,11 +9,10 @@ from numpy.typing import NDArray
 from scipy.sparse import csr_array
 
 from featmatch.merging.coordinates import within_reach
-from featmatch.merging.families import FAMILY_COLUMNS
+from featmatch.merging.families import FAMILY_COLUMNS, fisher_z
 from featmatch.merging.members import Membership, rows_by_study
 from featmatch.merging.methods import Methods
 from featmatch.merging.originals import Numbering, OriginalStudy, listed_rows
-from featmatch.merging.same_compounds import fisher_z
 from featmatch.model.columns import as_number, as_text, joined_by_row, plain
 from featmatch.model.consensus import merged_from
 from featmatch.model.effects import brought_effects

@@ -55,7 +55,7 @@ class Rules:
     """Studies x studies: the confidence down to which pairs keep the false discovery rate. NaN for
     two studies that were not matched. A feature's support must reach its members' mean limit."""
     min_confidence: float
-    """The support that is needed too, unless the feature has an accepted pair with a member."""
+    """The chance of being the compound that it needs too, unless a member is its accepted match."""
     forced: Indices
     rejected: Indices
     """Pairs of features, as (pairs, 2) arrays, which come before all else."""
@@ -173,7 +173,17 @@ def _ties(study: Indices, links: Links, rules: Rules) -> dict[int, pd.DataFrame]
     table = pd.concat(
         [part.reindex(columns=list(types), fill_value=0).astype(types) for part in tables]
     )
-    table = pd.concat([table, table.rename(columns={"own": "other", "other": "own"})])
+    turned = {"own": "other", "other": "own"}
+    table = pd.concat([table, table.rename(columns=turned)])
+    # What is linked to one feature of a forced pair is linked to the other, or forcing a doubtful
+    # feature into a compound would drive the old members out.
+    twins = table.loc[table["forced"] > 0, ["own", "other"]].set_axis(["twin", "own"], axis=1)
+    if len(twins):
+        lent = table[table["confidence"] > 0].merge(twins, on="own")
+        lent = lent.assign(own=lent.pop("twin"))
+        lent = lent[np.isfinite(rules.limits[study[lent["own"]], study[lent["other"]]])]
+        table = pd.concat([table, lent, lent.rename(columns=turned)])
+        table = table.groupby(["own", "other"], as_index=False).max()
     rows = table.groupby(study[table["own"]]).indices
     return {number: table.iloc[rows.get(number, [])] for number in range(len(rules.limits))}
 
@@ -186,10 +196,10 @@ class _Turn:
         features: Indices,
         limits: Floats,
         ties: pd.DataFrame,
-        need: float,
+        min_confidence: float,
         compounds: _Compounds,
     ) -> None:
-        self.features, self._compounds, self._min_confidence = features, compounds, need
+        self.features, self._compounds, self._min_confidence = features, compounds, min_confidence
         self._partners = np.flatnonzero(np.isfinite(limits))
         self._limits = limits[self._partners]
         self._own = np.searchsorted(features, ties["own"])
@@ -224,47 +234,32 @@ class _Turn:
         return support
 
     def _options(self) -> pd.DataFrame:
-        """Each feature with each compound that is linked to it or near it, and could take it."""
-        compounds, n_all = self._compounds, len(self._compounds.size)
+        """Each feature with each compound that is linked to it or near it, and how well it fits."""
+        compounds, n_slots = self._compounds, len(self._compounds.size)
         target = compounds.of_feature[self._other]
-        is_assigned = target >= 0
+        linked = (self._own * n_slots + target)[target >= 0]
         near = _near(compounds, self.features)
-        linked = self._own[is_assigned] * n_all + target[is_assigned]
-        keys, option = np.unique(np.append(linked, near[0] * n_all + near[1]), return_inverse=True)
+        keys, option = np.unique(
+            np.append(linked, near[0] * n_slots + near[1]), return_inverse=True
+        )
         total, accepted, forced, rejected = (
-            np.bincount(option[: len(linked)], values[is_assigned], len(keys))
+            np.bincount(option[: len(linked)], values[target >= 0], len(keys))
             for values in self._ties
         )
-        own, compound = np.divmod(keys, n_all)
+        own, compound = np.divmod(keys, n_slots)
         size, has = compounds.size[compound], compounds.have(compound, self._partners)
         n_matched = has.sum(axis=1, dtype=np.intp)
+        odds, by_position = self._by_position(own, compound, total, n_matched)
+        n_unmatched = np.where(odds > 0, size - n_matched, 0)
+        n_judged = np.maximum(n_matched + n_unmatched, 1)
+        support = (total + n_unmatched * by_position) / n_judged
+
         usual = self._limits.mean() if len(self._limits) else self._min_confidence
         limit = np.where(n_matched > 0, has @ self._limits / np.maximum(n_matched, 1), usual)
-
-        odds, by_position = np.zeros((2, len(keys)))
-        n_unmatched = np.zeros(len(keys))
-        if compounds.positions:
-            features, hedge = self.features[own], n_matched / _MOST_MATCHED_ODDS + 1e-9
-            log_odds = _position_odds(compounds, features, compound) - self._log_chance[own]
-            log_odds += _MATCHED_POWER * np.log(
-                (total + hedge) / (np.maximum(n_matched - total, 0) + hedge)
-            )
-            is_taken = (compounds.bits[compound] & compounds.own_bits[features]).any(axis=1)
-            is_placed = np.isfinite(log_odds) & ~is_taken
-            pairs = Pairs(
-                own, np.unique(compound, return_inverse=True)[1], (len(self.features), len(keys))
-            )
-            odds[is_placed], by_position[is_placed] = _probabilities(
-                pairs[is_placed], log_odds[is_placed], np.isfinite(self._log_chance).sum()
-            )
-            n_unmatched = (size - n_matched) * is_placed
-
-        support = (total + n_unmatched * by_position) / np.maximum(n_matched + n_unmatched, 1)
-        # An accepted pair stands by itself, also where `min_confidence` is below the limit.
-        is_sure = (accepted > 0) & ((support >= limit) | (accepted >= n_matched + n_unmatched))
-        is_sure |= (support >= np.maximum(limit, self._min_confidence)) & (
-            n_unmatched + n_matched > (n_matched > 0)
-        )
+        # A pair's confidence is about the product of its two features' chances to be the compound.
+        is_confident = support >= self._min_confidence ** (1 + n_matched / n_judged)
+        is_confident &= (n_matched > 1) | (n_unmatched > 0)
+        is_sure = (accepted >= n_judged) | (support >= limit) & (is_confident | (accepted > 0))
         return pd.DataFrame(
             {
                 "own": own,
@@ -278,6 +273,36 @@ class _Turn:
                 "is_plausible": (odds > 1) & (n_unmatched > 0),
             }
         )
+
+    def _by_position(
+        self, own: Indices, compound: Indices, total: Floats, n_matched: Indices
+    ) -> tuple[Floats, Floats]:
+        """Each option's odds against a new compound, and its probability among all its rivals.
+
+        Both are 0 where positions cannot tell. `total` sums the confidences with matched members.
+        """
+        compounds, features = self._compounds, self.features[own]
+        odds, probability = np.zeros((2, len(own)))
+        if compounds.positions is None:
+            return odds, probability
+        hedge = n_matched / _MOST_MATCHED_ODDS + 1e-9
+        by_matches = (total + hedge) / (np.maximum(n_matched - total, 0) + hedge)
+        scores = _position_odds(compounds, compounds.positions, features, compound)
+        scores += _MATCHED_POWER * np.log(by_matches) - self._log_chance[own]
+        is_taken = (compounds.bits[compound] & compounds.own_bits[features]).any(axis=1)
+        at = np.flatnonzero(np.isfinite(scores) & ~is_taken)
+        columns = np.unique(compound[at], return_inverse=True)[1]
+        pairs = Pairs(own[at], columns, (len(self.features), len(at)))
+
+        # So far every feature nearby counts as a new compound. The share that really is one is
+        # fitted by expectation-maximisation.
+        share_new, messages, n_placed = 0.5, None, np.isfinite(self._log_chance).sum()
+        for _ in range(4):
+            log_odds = scores[at] - np.log(share_new)
+            probability[at], messages = propagate_beliefs(pairs, log_odds, messages, sweeps=2)
+            share_new = (n_placed - probability.sum() + 1) / (n_placed + 2)
+        odds[at] = np.exp(log_odds)
+        return odds, probability
 
 
 def _near(compounds: _Compounds, features: Indices) -> tuple[Indices, Indices]:
@@ -313,18 +338,19 @@ def _log_chance(positions: Positions | None, features: Indices) -> Floats:
     is_rival = (own != other) & (positions.kind[features[own]] == positions.kind[features[other]])
     count = np.bincount(own[is_rival], minlength=len(features))
     crowd = np.maximum((count + count.mean()) / 2, _LEAST_CROWD)
-    return np.log(crowd / (2 * reach).prod(axis=1)) + 0 * values.sum(axis=1)
+    density = crowd / (2 * reach).prod(axis=1)
+    return np.where(np.isfinite(values).all(axis=1), np.log(density), np.nan)
 
 
-def _position_odds(compounds: _Compounds, features: Indices, chosen: Indices) -> Floats:
+def _position_odds(
+    compounds: _Compounds, positions: Positions, features: Indices, chosen: Indices
+) -> Floats:
     """For each feature and compound, log(m / (n - m) * density of the feature's position).
 
     A compound that m of the n studies have is in a further one with odds m / (n - m), as in an
     Indian buffet process. The position has Student's density with 4 degrees of freedom around the
     members' weighted mean. NaN where either has no position, or they are of different kinds.
     """
-    positions = compounds.positions
-    assert positions is not None
     values = positions.values[features]
     is_placed = (compounds.n_placed[chosen] > 0) & (
         compounds.kind[chosen] == positions.kind[features]
@@ -339,17 +365,3 @@ def _position_odds(compounds: _Compounds, features: Indices, chosen: Indices) ->
     m = np.maximum(compounds.size[chosen], compounds.own_size[features])
     n = int(np.bitwise_count(compounds.seen).sum())
     return np.log(m / np.maximum(n - m, 1) * mz * rt * level)
-
-
-def _probabilities(pairs: Pairs, log_odds: Floats, n_features: int) -> tuple[Floats, Floats]:
-    """Each option's odds against a new compound, and its probability among all its rivals.
-
-    `log_odds` holds if every other feature nearby is a new compound. The share that really are is
-    fitted by expectation-maximisation.
-    """
-    share_new, messages = 0.5, None
-    for _ in range(4):
-        scores = log_odds - np.log(share_new)
-        probability, messages = propagate_beliefs(pairs, scores, messages, sweeps=2)
-        share_new = (n_features - probability.sum() + 1) / (n_features + 2)
-    return np.exp(scores), probability

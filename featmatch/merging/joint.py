@@ -18,6 +18,7 @@ A study that has neither feature changes nothing. Two rare compounds are as abse
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
+from itertools import pairwise
 
 import numpy as np
 import pandas as pd
@@ -28,10 +29,11 @@ from scipy.sparse.csgraph import shortest_path
 from scipy.special import expit, logit
 
 from featmatch.matching import with_confidences
-from featmatch.merging.spoilt import find_spoilt
-from featmatch.model.consensus import MIN_LISTED, Pairs
+from featmatch.merging.originals import split_input
+from featmatch.model.consensus import MIN_LISTED, Pairs, merged_from
 from featmatch.model.pair import LIKELY, PairMatch
 from featmatch.model.settings import MatchSettings
+from featmatch.model.study import features_by_method
 from featmatch.solvers.pairs import Floats, Indices
 
 # Fitted by log loss, on public studies of different laboratories and on cohorts cut into five. A
@@ -53,20 +55,25 @@ class JointMatch:
 
 
 def match_jointly(
-    profiles: Mapping[str, AnnData], pairs: Pairs, settings: MatchSettings
+    studies: Mapping[str, AnnData],
+    profiles: Mapping[str, AnnData],
+    pairs: Pairs,
+    settings: MatchSettings,
 ) -> JointMatch:
-    """The pairs with confidences that use all the preprocessed studies.
+    """The pairs with confidences that use all the studies. `profiles` are those, preprocessed.
 
     With three or more studies, the candidates gain the columns `pair_confidence`, `studies_for`
     and `studies_against`. Such tables can be given again, when more studies have been matched.
     """
-    if len(profiles) < 3:
+    if len(studies) < 3 and not any(map(merged_from, studies.values())):
         return JointMatch(dict(pairs))
     own = {
         names: _Candidates.of(pair, *map(profiles.__getitem__, names))
         for names, pair in pairs.items()
     }
-    spoilt = find_spoilt(profiles, {names: each.likely() for names, each in own.items()}, settings)
+    spoilt = _find_spoilt(studies, profiles, own, settings)
+    if len(studies) < 3 and not spoilt:
+        return JointMatch(dict(pairs))
     for (a, b), each in own.items():
         is_out = np.zeros(len(each.rows), dtype=bool)
         for table in spoilt:
@@ -103,9 +110,6 @@ class _Candidates:
         rows = a.var_names.get_indexer(pair.candidates["id_a"])
         columns = b.var_names.get_indexer(pair.candidates["id_b"])
         return cls(rows, columns, _own_confidence(pair), (a.n_vars, b.n_vars))
-
-    def likely(self) -> tuple[Indices, Indices]:
-        return self.rows[self.confidence > LIKELY], self.columns[self.confidence > LIKELY]
 
     def matrix(self) -> csr_array:
         kept = self.confidence >= MIN_LISTED
@@ -188,3 +192,138 @@ def _named(names: Sequence[str], marked: NDArray[np.bool_]) -> NDArray[np.object
         code, found = pd.factorize(2 * code + row)
         texts = [texts[each // 2] + f" | {name}" * (each % 2) for each in found.tolist()]
     return np.array([text.removeprefix(" | ") or None for text in texts], dtype=object)[code]
+
+
+# Find a table whose m/z values belong to other rows, as after sorting that column alone.
+#
+# Its masses are all real, so it matches the other studies well by m/z, and wrongly. What gives it
+# away is that its matches agree in nothing else, while those of the other studies do. A study on
+# another column still agrees in levels and correlations, and an unlike study shares fewer masses.
+
+_TRAITS = {"rt": "retention times", "level": "intensities", "correlation": "correlations"}
+# The other studies agree in a trait if their rank correlation in it reaches this.
+_AGREEMENT = 0.5
+# A spoilt table has less than this share of their agreement in every trait,
+_MOST_AGREEMENT = 0.3
+# although it matches at least this share of what they match.
+_LEAST_OVERLAP = 0.5
+_FEWEST_PAIRS, _FEWEST_SAMPLES = 20, 5
+# The correlations among this many matches are enough to tell agreement from none.
+_MOST_CORRELATED = 150
+_MOST_INSIDE = 4
+
+
+@dataclass(frozen=True)
+class _SpoiltTable:
+    """A study, or one of its LC methods."""
+
+    study: str
+    features: Indices
+    warning: str
+
+
+def _find_spoilt(
+    studies: Mapping[str, AnnData],
+    profiles: Mapping[str, AnnData],
+    candidates: Mapping[tuple[str, str], _Candidates],
+    settings: MatchSettings,
+) -> list[_SpoiltTable]:
+    tables = {
+        (name, method): features
+        for name, study in profiles.items()
+        for method, features in features_by_method(study.var).items()
+    }
+    numbers = {name: np.empty(study.n_vars, dtype=np.intp) for name, study in profiles.items()}
+    for number, ((name, _), features) in enumerate(tables.items()):
+        numbers[name][features] = number
+    sizes = np.array([len(features) for features in tables.values()])
+    found = pd.DataFrame(
+        [*_agreements(profiles, candidates, numbers, sizes), *_within_merged(studies)],
+        columns=["a", "b", "overlap", *_TRAITS],
+    )
+    traits = [trait for trait in _TRAITS if settings.allows(trait)]
+
+    spoilt = []
+    for number, ((name, method), features) in enumerate(tables.items()):
+        is_own = (found["a"] == number) | (found["b"] == number)
+        # Of two tables that disagree, either may be at fault, unless one is itself several studies.
+        if (
+            merged_from(studies[name])
+            or is_own.all()
+            or is_own.sum() < (1 if (found["a"] < 0).any() else 2)
+        ):
+            continue
+        own, usual = found[is_own].apply(_median), found[~is_own].apply(_median)
+        known = [trait for trait in traits if pd.notna(own[trait])]
+        tested = [trait for trait in known if usual[trait] >= _AGREEMENT]
+        if (
+            set(tested) - {"rt"}
+            and (own[known] < _MOST_AGREEMENT * np.fmax(usual[known], _AGREEMENT)).all()
+            and own["overlap"] >= _LEAST_OVERLAP * usual["overlap"]
+        ):
+            spoilt.append(_SpoiltTable(name, features, _warning(name, method, tested)))
+    return spoilt
+
+
+def _agreements(
+    profiles: Mapping[str, AnnData],
+    candidates: Mapping[tuple[str, str], _Candidates],
+    numbers: Mapping[str, Indices],
+    sizes: Indices,
+) -> Iterator[tuple[float, ...]]:
+    """For two tables with matches: their numbers, the share matched, and each trait's agreement."""
+    for (a, b), each in candidates.items():
+        rows, columns = each.rows[each.confidence > LIKELY], each.columns[each.confidence > LIKELY]
+        ends = pd.DataFrame({"a": numbers[a][rows], "b": numbers[b][columns]})
+        for (one, other), own in ends.groupby(["a", "b"]).indices.items():
+            if len(own) >= _FEWEST_PAIRS:
+                # By mass, so that the sample of correlations does not depend on any order.
+                mass = profiles[a].var["mz"].to_numpy()[rows[own]]
+                own = own[np.argsort(mass + profiles[b].var["mz"].to_numpy()[columns[own]])]
+                traits = _traits(profiles[a], rows[own]), _traits(profiles[b], columns[own])
+                rt, level, correlation = map(_rank_correlation, *traits)
+                overlap = len(own) / np.sqrt(sizes[one] * sizes[other])
+                yield one, other, overlap, abs(rt), level, correlation
+
+
+def _within_merged(studies: Mapping[str, AnnData]) -> Iterator[tuple[float, ...]]:
+    """As `_agreements`, for a few of the studies inside each merged input, numbered -1."""
+    for name, study in studies.items():
+        for one, other in pairwise(split_input(name, study)[:_MOST_INSIDE]):
+            _, rows, columns = np.intersect1d(one.columns, other.columns, return_indices=True)
+            times = one.features["rt"].to_numpy()[rows], other.features["rt"].to_numpy()[columns]
+            level = _rank_correlation(one.levels()[rows], other.levels()[columns])
+            overlap = len(rows) / np.sqrt(max(len(one.columns) * len(other.columns), 1))
+            yield -1, -1, overlap, abs(_rank_correlation(*times)), level, np.nan
+
+
+def _traits(study: AnnData, features: Indices) -> tuple[Floats, Floats, Floats]:
+    """The features' retention times and levels, and the correlations among some of them."""
+    rt, level = study.var.reindex(columns=["rt", "level"]).to_numpy(float)[features].T
+    some = features[:: len(features) // _MOST_CORRELATED + 1]
+    values = np.asarray(study.X)[:, some]
+    correlations = (values.T @ values)[np.triu_indices(len(some), 1)]
+    return rt, level, correlations * (1 if study.n_obs >= _FEWEST_SAMPLES else np.nan)
+
+
+def _rank_correlation(x: Floats, y: Floats) -> float:
+    """NaN where there are too few values, or they do not vary."""
+    known = np.isfinite(x + y)
+    if known.sum() < _FEWEST_PAIRS or not (np.ptp(x[known]) and np.ptp(y[known])):
+        return np.nan
+    return float(np.corrcoef(*(pd.Series(v[known]).rank() for v in (x, y)))[0, 1])
+
+
+def _median(values: pd.Series) -> float:
+    return float(values.median()) if values.notna().any() else np.nan
+
+
+def _warning(study: str, method: str | None, traits: list[str]) -> str:
+    *first, last = (_TRAITS[trait] for trait in traits)
+    listed = f"{', '.join(first)} and {last}" if first else last
+    return (
+        f"{f'Method {method} of {study}' if method else study} is kept out of the groups: its "
+        f"masses match the other studies', but the {listed} "
+        "of those features agree with none of them, while the others agree among themselves. Its "
+        "m/z column was probably sorted or shifted on its own. Export the table again."
+    )

@@ -43,7 +43,7 @@ def run(job: Job, workers: Workers, progress: Progress) -> MatchResult:
     with pair_matcher(profiles, workers, progress) as match_all:
         while tasks := next_pairs(studies, settings, opinions, pairs, guides=job.guides, hub=hub):
             pairs |= match_all(tasks)
-    joint = match_jointly(profiles, pairs, settings.matching)
+    joint = match_jointly(studies, profiles, pairs, settings.matching)
     scale_study = hub or choose_scale_study(own, joint.pairs, settings.reference)
     pairs, changes = apply_decisions(studies, joint.pairs, opinions.decisions, settings.matching)
     record = record_run(

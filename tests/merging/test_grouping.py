@@ -38,9 +38,16 @@ def test_a_member_needs_the_mean_confidence_that_keeps_the_false_discovery_rate(
     assert support == pytest.approx([0.95, 0.7, 0.65] if joins else [1, 1, np.nan], nan_ok=True)
 
 
-def test_a_feature_without_any_accepted_pair_stays_alone():
-    labels, _ = grouped(range(3), {(0, 1): 1, (0, 2): 0.79, (1, 2): 0.79})
-    assert labels[0] == labels[1] != labels[2]
+def test_pairs_short_of_acceptance_add_a_member_only_together():
+    labels, _ = grouped(range(3), {(0, 1): 1, (0, 2): 0.75, (1, 2): 0.75})
+    assert labels[0] == labels[1] == labels[2]
+    labels, _ = grouped(range(3), dict.fromkeys(combinations(range(3), 2), 0.79))
+    assert len(set(labels)) == 3
+
+
+def test_forcing_a_feature_into_a_group_drives_no_member_out():
+    labels, _ = grouped(range(3), {(0, 1): 0.9, (0, 2): 1, (1, 2): 0.01}, forced=[(0, 2)])
+    assert labels[0] == labels[1] == labels[2]
 
 
 def test_studies_that_hardly_match_do_not_veto_each_other(study, planted):

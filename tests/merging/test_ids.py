@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from featmatch.merging.ids import with_earlier_family_ids
+from featmatch.merging.members import with_earlier_family_ids
 
 
 def ids_of_groups(result):

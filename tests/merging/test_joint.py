@@ -82,11 +82,18 @@ def test_a_batch_with_its_masses_sorted_is_kept_out_and_named_once(four):
     assert warning.startswith("c is kept out") and result.run["verdict"]["code"] != "matched"
 
     profiles = {name: featmatch.preprocess(study) for name, study in result.studies.items()}
-    again = match_jointly(profiles, result.pairs, MatchSettings())
+    again = match_jointly(result.studies, profiles, result.pairs, MatchSettings())
     assert again.spoilt == ("c",)
     pd.testing.assert_frame_equal(
         again.pairs["a", "b"].candidates, result.pairs["a", "b"].candidates
     )
+
+
+def test_such_a_batch_is_kept_out_of_a_merged_table_too(four):
+    shuffled = np.random.default_rng(0).permutation(four["c"].var["mz"])
+    merged = featmatch.match(four["a"], four["b"]).merge()
+    result = featmatch.match({"old": merged, "c": with_column(four["c"], "mz", shuffled)})
+    assert result.matches.empty and result.run["warnings"][0].startswith("c is kept out")
 
 
 def test_a_batch_on_another_column_still_matches(four):
