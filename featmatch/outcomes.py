@@ -166,7 +166,7 @@ def names_groups(covariate: pd.Series) -> bool:
     if covariate.dtype.kind != "f":
         return True
     most = min(MOST_CLASSES, covariate.count() / _FEWEST_PER_GROUP)
-    return 2 < covariate.nunique() <= most and bool((covariate.dropna() % 1 == 0).all())
+    return bool(2 < covariate.nunique() <= most and (covariate.dropna() % 1 == 0).all())
 
 
 def indicators(labels: pd.Series) -> NDArray[np.float64]:

@@ -34,7 +34,7 @@ from featmatch.preprocessing.dilution import row_medians
 _FAILED_FACTOR = 3
 """An injection has failed if it shows so many times fewer features, or is so many times as far."""
 _FEWEST_TO_JUDGE = 30
-_MODELS_KEPT = 64
+_MODELS_KEPT = 16
 _LARGEST_LOG = 100
 _ROW = np.dtype([(name, float) for name in STUDY_COLUMNS])
 

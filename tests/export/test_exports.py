@@ -163,9 +163,7 @@ def test_mztab_takes_charges_and_polarities_from_any_spelling(planted, study, tm
     ],
 )
 def test_only_no_database_has_no_address(planted, study, tmp_path, annotations, prefix, uri):
-    found = mztab_of(
-        planted, {"a": study(**annotations), "b": study()}, tmp_path
-    ).metadata
+    found = mztab_of(planted, {"a": study(**annotations), "b": study()}, tmp_path).metadata
     assert (found["database[1]-prefix"], found["database[1]-uri"]) == (prefix, uri)
 
 

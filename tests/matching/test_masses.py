@@ -1,3 +1,5 @@
+from zlib import crc32
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -150,7 +152,9 @@ def phospholipids(rng, protons, *, named=False):
     table = pd.DataFrame(rows, columns=["id", "mz", "rt"])
     table["mz"] *= rng.normal(1, 2e-6, len(table))
     table["rt"] += rng.normal(0, 0.02, len(table))
-    return table.assign(name=table["id"]) if named else table
+    # Ids that spell a lipid would be read as its name.
+    table = table.assign(name=table["id"], id=[f"F{crc32(n.encode())}" for n in table["id"]])
+    return table if named else table.drop(columns="name")
 
 
 @pytest.mark.parametrize("seed", range(4))

@@ -59,7 +59,8 @@ def test_adding_a_study_gives_the_matches_of_one_run_and_keeps_the_ids(
 
 def test_a_decision_stays_until_it_is_withdrawn(studies, january, tmp_path, matched_anew):
     first = featmatch.load(january)
-    one, other = (first.matches.iloc[[place]][PAIR] for place in (-1, -2))
+    unrivalled = first.matches[first.matches["runner_up_confidence"].isna()]
+    one, other = (unrivalled.iloc[[place]][PAIR] for place in (-1, -2))
     featmatch.match(january, decisions=one.assign(decision="reject")).write(tmp_path, report=False)
     both = featmatch.match(tmp_path, decisions=other.assign(decision="reject"))
     assert pairs_of(first) - pairs_of(both) == {tuple(one.iloc[0]), tuple(other.iloc[0])}

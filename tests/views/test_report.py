@@ -74,7 +74,8 @@ def test_the_methods_give_the_tail_of_the_scatter_and_leave_out_forced_pairs(cas
     b = cases["b"].copy()
     b.loc[:199:7, "rt"] += 0.7 * (-1) ** np.arange(29)
     decisions = pd.DataFrame({"id_a": ["lonely"], "id_b": ["far"], "decision": ["force"]})
-    methods = words(page_of(featmatch.match(cases["a"], b, decisions=decisions)).blockquote)
+    result = featmatch.match(cases["a"], b, decisions=decisions, min_confidence=0.6, fdr=0.1)
+    methods = words(page_of(result).blockquote)
     stated = {unit: (float(half), float(most)) for half, unit, most in re.findall(SCATTER, methods)}
     # Planted: a standard deviation of 0.7 ppm and 0.03 minutes, and 0.7 minutes for a seventh.
     assert stated["ppm"] == pytest.approx((0.67 * 0.7, 1.96 * 0.7), rel=0.3)

@@ -14,7 +14,6 @@ from featmatch.chemistry import ion_links
 from featmatch.chemistry.names import name_stem
 from featmatch.matching.masses.search import CONVINCING, LARGEST_OFFSET, UNIT_MASS, MassDifferences
 from featmatch.matching.masses.window import NOMINAL_MASS, PROTON, Window
-from featmatch.matching.priors import COELUTION
 from featmatch.matching.side import Side
 from featmatch.model.errors import InputError
 from featmatch.solvers.pairs import Floats, Pairs
@@ -38,13 +37,6 @@ NEAREST_FORMULA = 0.036
 """CH4 against O, in Da. A wider pile mixes formulas, and its count of pairs is less sure."""
 FEWEST_NAMES = 3
 """So many more shared names at one shift than at the other settle it."""
-
-
-def has_coeluting(side: Side, window: Window) -> Floats:
-    """1 for the features that elute with another, as much heavier as the window says."""
-    time, pairs = side.column("rt"), window.pairs(side.mass, side.mass, MOST_PARTNERS)
-    reach = COELUTION * np.nanmax(time, initial=0)
-    return pairs.row_maxima(np.abs(time[pairs.rows] - time[pairs.columns]) < reach)
 
 
 def refuse_proton_shift(a: Side, b: Side) -> None:
@@ -136,7 +128,7 @@ class _Fit:
         shifted, plain = self._pairs(protons), self._pairs(0)
         in_both = np.isin(plain.rows, shifted.rows), np.isin(plain.columns, shifted.columns)
         is_coarse = 2 * self.windows[0].half_width > NEAREST_FORMULA
-        return (
+        return bool(
             self.ratio(protons) >= (1 / PLAUSIBLE_RATIO if is_coarse else 1)
             and np.count_nonzero(in_both) > SERIES_SHARE * np.size(in_both)
             and self.excess[protons] + self.noise > self._largest_elsewhere()
@@ -186,7 +178,8 @@ def _nominal_excess(mz_a: Floats, mz_b: Floats) -> tuple[dict[int, float], float
     excess = {
         n: _nominal_count(mz_a, mz_b, n) - float(np.mean(others[n % 2])) for n in PROTON_COUNTS
     }
-    return excess, max(*map(np.std, others), np.sqrt(np.mean(others[0] + others[1]) + 1))
+    by_counting = np.sqrt(np.mean(others[0] + others[1]) + 1)
+    return excess, float(max(*map(np.std, others), by_counting))
 
 
 def _is_mixed(side: Side) -> bool:

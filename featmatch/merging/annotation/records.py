@@ -83,8 +83,9 @@ class Identities:
             np.where(records[column].notna(), records[column].to_numpy(dtype=object), "")
             for column in ("name", "inchikey")
         )
-        keys = ["".join(text.split()).casefold().removeprefix("inchikey=") for text in key]
-        return cls(name, np.array(keys, dtype=object))
+        given = np.flatnonzero(key)
+        key[given] = ["".join(x.split()).casefold().removeprefix("inchikey=") for x in key[given]]
+        return cls(name, key)
 
     def take(self, positions: ArrayLike) -> "Identities":
         at = np.asarray(positions, dtype=np.intp)

@@ -261,8 +261,9 @@ def _chains_hold(
     Isomers of a lipid share their mass and elute together, so a match supports only the sum
     composition. The chains need the feature's own name, both spectra, or the user's decision.
     """
-    is_same = ~Identities.of(records).disagree(Identities.of(features))
     holds = ~_names_chains(records) | records["chosen"].to_numpy()
+    is_same = holds.copy()
+    is_same[~holds] = ~Identities.of(records[~holds]).disagree(Identities.of(features[~holds]))
     holds |= _names_chains(features) & is_same
     is_open = ~holds & is_same
     a, b = (_spectra(table[is_open], sources) for table in (records, features))
