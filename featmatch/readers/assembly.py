@@ -24,13 +24,14 @@ from featmatch.readers.producers.catalogue import Producer
 from featmatch.readers.roles.feature_columns import (
     Roles,
     find_roles,
-    times_beside,
+    roles_left_over,
 )
 from featmatch.readers.roles.features import level_column, read_features, with_extra_columns
 from featmatch.readers.roles.measurements import has_masses, refuse_overlooked_masses
 from featmatch.readers.roles.sample_columns import (
     Samples,
     read_samples,
+    refuse_long_table,
     refuse_overlooked_samples,
     standard_facts,
     typed_facts,
@@ -99,8 +100,8 @@ def table_to_study(
     taken = {*roles.values(), *samples}
     others = [column for column in table.columns if column not in taken]
     if producer is catalogue.UNKNOWN and options.sample_columns is None:
-        roles |= times_beside(table, roles, others)
-        others = [column for column in others if column is not roles.get("rt")]
+        roles |= roles_left_over(table, roles, others)
+        others = [column for column in others if column not in roles.values()]
     features, rt_unit = read_features(table, roles, producer, options, has_samples=bool(samples))
     left_out = {c: c.header for c in others if c.sample or producer.is_per_sample(c.header)}
     spectra = table.find(producer.spectra) if producer.spectra else None
@@ -109,8 +110,10 @@ def table_to_study(
         # Masses in a small table can pass for its first sample.
         ids = [roles["id"]] if "id" in roles else []
         refuse_overlooked_masses(table, [*ids, *extra, *list(samples)[:2]])
-    if not samples and not own and options.sample_columns is None:
-        refuse_overlooked_samples(table, roles, producer, others)
+    if len(samples) < 2 and not own and options.sample_columns is None:
+        if not samples:
+            refuse_overlooked_samples(table, roles, producer, others)
+        refuse_long_table(table, roles, others)
     if not (samples or own or has_masses(features)):
         raise InputError(
             f"{table.source}: found neither m/z values nor samples in the columns "

@@ -137,7 +137,8 @@ def _read_rows_above(table: Table, hand_made: bool) -> Table:
     for row in rows:
         start = next(at for at, cell in enumerate(row) if cell)
         filled = np.array(list(map(bool, row)))
-        labelled = not samples[start] and 2 * (filled & samples).sum() > samples.sum()
+        is_label = not (samples[start] or looks_numeric(row[start]) or row.count(row[start]) > 1)
+        labelled = is_label and 2 * (filled & samples).sum() > samples.sum()
         if labelled or sample_role(row[start]):
             table = _with_facts(table, row[start], row, start + 1)
         elif hand_made and len(set(np.array(row)[filled & samples])) > 1:

@@ -120,6 +120,9 @@ def xcms(table: Table) -> Table:
     return table.with_columns(columns)
 
 
+_MSDIAL_ROWS = ("class", "sample_type", "injection_order", "batch")
+
+
 def msdial(table: Table) -> Table:
     """Only the row above the header tells the averages of classes from the samples."""
     headers = [column.header for column in table.columns]
@@ -129,6 +132,13 @@ def msdial(table: Table) -> Table:
         counts = range(len(headers) // 2, 0, -1)
         if n := next((n for n in counts if headers[-2 * n : -n] == headers[-n:]), 0):
             marks[-2 * n :] = ["Average"] * n + ["Stdev"] * n
+    if len(table.above) == len(_MSDIAL_ROWS) and not any(c.facts for c in table.columns):
+        # The labels of those rows go when the column of spectra is deleted.
+        facts = [dict(zip(_MSDIAL_ROWS, c.above, strict=True)) for c in table.columns]
+        labelled = zip(table.columns, facts, strict=True)
+        table = table.with_columns(
+            [replace(c, facts=own) if all(own.values()) else c for c, own in labelled]
+        )
     types = {sample_type_from_label(column.facts.get("sample_type")) for column in table.columns}
     columns = []
     for column, mark in zip(table.columns, marks, strict=True):

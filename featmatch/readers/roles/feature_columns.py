@@ -12,6 +12,7 @@ from functools import cache, partial
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 
 from featmatch.chemistry.adducts import formula_mass
 from featmatch.model.errors import InputError
@@ -38,6 +39,7 @@ from featmatch.readers.vocabulary.headers import (
     Suggests,
     header_words,
     name_family,
+    names_an_amount,
     stated_unit,
     suggestions,
 )
@@ -233,10 +235,45 @@ def _mass_by_formulas(table: Table, formulas: Column, free: list[Values]) -> Rol
     return {}
 
 
-def times_beside(table: Table, roles: Roles, others: list[Column]) -> Roles:
-    """Find the times under a header in another language: next to the masses, and no sample."""
+def roles_left_over(table: Table, roles: Roles, others: list[Column]) -> Roles:
+    """Find ids and times that look like samples, among the `others` that proved to be none."""
+    found = {}
+    first = table.columns[0]
+    is_numbered = first in others and all(map(str.isdigit, first.some_cells(50)))
+    if (
+        "id" not in roles
+        and is_numbered
+        and table.is_key(first)
+        and not names_an_amount(first.header)
+    ):
+        found["id"] = first
+    if "rt" not in roles:
+        others = [column for column in others if column not in found.values()]
+        found |= _times_of_samples(table, others) or _times_beside_masses(table, roles, others)
+    return found
+
+
+def _times_of_samples(table: Table, others: list[Column]) -> Roles:
+    """Give the median of the times that each sample has of its own, as in Skyline's reports."""
+    found = [
+        column
+        for column in others
+        if re.search(r"\b(rt|retention time)\b", words := header_words(column.header))
+        if not re.search(rf"\b({_OF_A_VALUE})\b", words)
+    ]
+    times = pd.DataFrame([parse_numbers(column, table.notation).values for column in found])
+    times = times.where(times > 0)
+    median = times.median()
+    if len(found) < 2 or not ((times / median - 1).abs().median()).median() < 0.05:
+        return {}
+    table.notes.append(f"The retention times are the medians of {found[0].header!r} and its like.")
+    return {"rt": Column(found[0].header, pa.chunked_array([pa.array(median)]))}
+
+
+def _times_beside_masses(table: Table, roles: Roles, others: list[Column]) -> Roles:
+    """Find the times under a header in another language, by their place."""
     mass = roles.get("mz") or roles.get("neutral_mass")
-    if mass is None or "rt" in roles:
+    if mass is None:
         return {}
     at = table.columns.index(mass)
     found = [

@@ -19,6 +19,7 @@ from featmatch.readers.vocabulary.coded_ids import (
     ROUNDED_ID,
     CodedIds,
     decode_ids,
+    is_coded_id,
     times_beside_masses,
 )
 from featmatch.readers.vocabulary.headers import feature_role, header_words, stated_unit
@@ -32,7 +33,7 @@ _TYPED_TIME = re.compile(
 _LEADING_COLUMNS = 6
 """Labels that may spell out a mass stand among the first so many columns."""
 _MASS_WORD = re.compile(r"\b(m ?z|mass)\b(?!.*(error|ppm|diff|delta|dev|defect|shift|width))")
-_PRECISE_MASS = re.compile(r"(?<!\d)[1-9]\d{1,3}[.,]\d{3,}")
+_MASS_IN_TEXT = re.compile(r"(?<![\d.])[1-9]\d{1,3}[.,](\d+)")
 _NEXT_ADDUCT = re.compile(r"(?<=[\]+-]) ?[_;|/,] ?(?=\[?\d?M)")
 
 _LONGEST_RUN_IN_MINUTES = 150
@@ -143,7 +144,8 @@ def _coded_ids(table: Table, roles: Roles, options: ReadOptions) -> CodedIds | N
         ids = table.text(column)
         if coded := decode_ids(ids, column.header, table.source, stated):
             kind = "neutral masses" if coded.is_neutral.all() else "m/z values"
-            table.notes.append(f"Took the {kind} from the ids, such as {ids.dropna().iloc[0]!r}.")
+            example = ids[coded.mass.first_valid_index()]
+            table.notes.append(f"Took the {kind} from the ids, such as {example!r}.")
             return coded
         if stated and ids.count():
             require_numbers(table, column, parse_numbers(column, table.notation))
@@ -170,12 +172,18 @@ def refuse_overlooked_masses(table: Table, others: list[Column]) -> None:
                 f"them, or name the right column with --mz-column. {advice}"
             )
         needed = Fit.LIKELY if _MASS_WORD.search(header_words(header)) else Fit.CERTAIN
-        in_text = values.share(lambda x: _PRECISE_MASS.search(x) and not looks_numeric(x)) > 0.5
+        in_text = values.share(_may_hold_a_mass) > 0.5
         if FITS["mz"](values) >= needed or (in_text and column in table.columns[:_LEADING_COLUMNS]):
             raise InputError(
                 f"{table.source}: the column {header!r} may hold m/z values or neutral masses. "
                 f"Give --mz-column {header!r} or --neutral-mass-column {header!r}. {advice}"
             )
+
+
+def _may_hold_a_mass(text: str) -> bool:
+    """Beside a second number, one decimal is enough."""
+    decimals = max(map(len, _MASS_IN_TEXT.findall(text)), default=0)
+    return decimals >= (1 if is_coded_id(text) else 3) and not looks_numeric(text)
 
 
 def complete_from_chemistry(

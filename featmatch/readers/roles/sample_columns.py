@@ -47,8 +47,8 @@ Samples = dict[Column, str]
 """The columns of samples, each with the name of its sample."""
 
 _ADVICE = " If the column is not a sample, name those that are with --sample-columns."
+_OR_NONE = f"If the table has no samples, give --sample-columns {NO_COLUMN}."
 _ROWS_JUDGED = 500
-
 
 _NAMING_COLUMNS = ("study", "sample")
 _QC = re.compile(r"((pool(ed)?)?qcs?|pool(ed)?|qualitycontrol)\d*")
@@ -116,7 +116,6 @@ def refuse_overlooked_samples(
     table: Table, roles: Roles, producer: Producer, others: list[Column]
 ) -> None:
     """Stop a table that ends without samples although some of the `others` look like them."""
-    advice = f"If the table has no samples, give --sample-columns {NO_COLUMN}."
     if summary := table.find("grouparea.+"):
         raise InputError(
             f"{table.source}: there are summaries such as {summary.header!r}, but no values of "
@@ -136,8 +135,12 @@ def refuse_overlooked_samples(
         remedy = f"Give --sample-columns {f'{headers[0]}..{headers[-1]}'!r} to read them."
         raise InputError(
             f"{table.source}: no sample was found, although the columns {quoted(headers, 6)} look "
-            f"like samples. {remedy if all(headers) else 'Give each a header.'} {advice}"
+            f"like samples. {remedy if all(headers) else 'Give each a header.'} {_OR_NONE}"
         )
+
+
+def refuse_long_table(table: Table, roles: Roles, others: list[Column]) -> None:
+    """Stop a table whose features repeat beside a column of samples, if it was not laid out."""
     repeats = max(
         (len(table.rows) / len(roles[x].cells.unique()) for x in ("mz", "name") if x in roles),
         default=0,
@@ -148,7 +151,7 @@ def refuse_overlooked_samples(
             raise InputError(
                 f"{table.source}: each row seems to be one feature in one sample (see the column "
                 f"{column.header!r}), but they cannot be laid out by feature and sample. Keep one "
-                f"row for each pair, with columns 'id', 'sample' and 'area'. {advice}"
+                f"row for each pair, with columns 'id', 'sample' and 'area'. {_OR_NONE}"
             )
 
 

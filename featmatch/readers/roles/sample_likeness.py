@@ -103,7 +103,7 @@ class NumericColumns:
             return "it follows the m/z or the retention time"
         if not self._is_study:
             is_sample = is_sample_name(header) or self._holds_amounts(at)
-            return None if is_sample else "it holds no intensities and no other column is like it"
+            return None if is_sample else "no other column is like it"
         if len(self._core) < 2 or len(self.headers) < 3:
             return None
         if self._usual_deciles[0] > 0 and (self._own(at) < 0).mean() > 0.3 and not is_numbered:
@@ -205,7 +205,7 @@ class NumericColumns:
     @cached_property
     def _is_study(self) -> bool:
         """Whether the core is numbered, correlated or alike in range, as no library's is."""
-        if self._counts.max() < _ENOUGH_TO_PROVE or self._series:
+        if self._series or (self._counts.max() < _ENOUGH_TO_PROVE and len(self._core) > 1):
             return True
         if self._coherence > _WEAK_CORRELATION:
             return True

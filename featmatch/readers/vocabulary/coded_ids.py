@@ -70,6 +70,11 @@ class _Pattern:
     """The text between the two numbers, less a label. Empty if the mass stands alone."""
     mass_first: bool
 
+    @property
+    def is_customary(self) -> bool:
+        """Whether the two are joined as programs join them, as in `118.08__30` or `M118.08T30`."""
+        return self.mass_first and bool(re.search("__|[A-Za-z]", self.joint))
+
     @cached_property
     def regex(self) -> re.Pattern[str]:
         decimals = rf"(?:{self.mark}\d+)"
@@ -151,7 +156,7 @@ class _Reading:
             return self.has_mass_defects and decimals >= 3
         if is_stated or self.has_mass_defects or (self.is_labelled and decimals > 0):
             return True
-        return bool(joint) and decimals >= (2 if joint in ("__", "/") else 3)
+        return bool(joint) and decimals >= (2 if joint == "/" or self.pattern.is_customary else 3)
 
 
 def _readings(ids: pd.Series) -> list[_Reading]:
@@ -196,9 +201,8 @@ def decode_ids(ids: pd.Series, header: str, source: str, stated: str | None) -> 
         return bool(order and reading.pattern.joint)
 
     def merit_of_masses(reading: _Reading) -> tuple[float, ...]:
-        pattern = reading.pattern
-        is_customary = pattern.mass_first and bool(re.search("__|[A-Za-z]", pattern.joint))
         is_told = reading.is_labelled or is_as_headed(reading)
+        is_customary = reading.pattern.is_customary
         return is_told, reading.has_mass_defects, reading.decimals("mass"), is_customary
 
     readings = [

@@ -89,3 +89,51 @@ def test_masses_and_samples_on_different_sheets(plants, tmp_path):
         values.set_axis(plants["id"]).to_excel(book, sheet_name="Data")
     with pytest.raises(InputError, match="'Peaks' has the masses, but 'Data'"):
         read(tmp_path / "book.xlsx")
+
+
+def test_ids_of_two_decimals_without_a_mass_defect(plants):
+    masses = (200 + np.arange(30) * 37.37).round(2)
+    ids = [f"M{mass}T{10 + at * 7.3 % 50:.2f}" for at, mass in enumerate(masses)]
+    assert list(read(plants.drop(columns=["mz", "rt"]).assign(id=ids)).var["mz"]) == list(masses)
+
+
+def test_ids_of_one_decimal_stop_the_run(plants):
+    ids = [f"M{200 + at * 37.3:.1f}T{10 + at * 73 % 500}" for at in range(30)]
+    table = plants.drop(columns=["mz", "rt"]).assign(id=ids)
+    assert read(table, mz_column=advice(table, "--mz-column")).var["mz"].iloc[1] == 237.3
+
+
+def test_leading_numbers_that_are_no_sample_are_the_ids(plants):
+    table = plants.drop(columns="id")
+    table.insert(0, "ids", np.arange(30) * 7 % 31 + 1)
+    assert list(read(table).var_names[:3]) == ["1", "8", "15"]
+
+
+def test_times_of_single_samples_give_their_median(plants):
+    table = plants[["id", "mz"]].copy()
+    for sample, shift in (("S1", -0.01), ("S2", 0), ("S3", 0.02)):
+        table[f"{sample} Retention Time"] = plants["rt"] + shift
+        table[f"{sample} Area"] = plants.iloc[:, -int(sample[1])]
+    study = read(table)
+    assert (list(study.var["rt"]), list(study.obs_names)) == (
+        list(plants["rt"]),
+        ["S1", "S2", "S3"],
+    )
+
+
+def test_a_lone_column_of_small_numbers_is_no_sample(plants):
+    table = plants[["id", "mz", "rt"]][:8].assign(halfbreadth=np.linspace(0.03, 0.09, 8))
+    with pytest.warns(FeatmatchWarning, match="no other column is like it"):
+        assert read(table).n_obs == 0
+
+
+def test_msdial_rows_that_lost_their_labels(tmp_path):
+    path = tmp_path / "aligned.csv"
+    path.write_text(
+        ",,,wt,wt,ko\n,,,Sample,Blank,Sample\n,,,3,1,2\n,,,1,1,2\n"
+        "Alignment ID,Average Rt(min),Average Mz,x1,x2,x3\n"
+        "0,1.5,118.0863,900,10,800\n1,2.5,132.0768,5000,20,4000\n"
+    )
+    obs = read(path).obs
+    assert list(obs["sample_type"]) == ["sample", "blank", "sample"]
+    assert list(obs["injection_order"]) == [3, 1, 2]
