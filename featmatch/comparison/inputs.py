@@ -14,7 +14,7 @@ from featmatch.comparison.records import Matching
 from featmatch.export.store import RECORD
 from featmatch.merging.families import with_families
 from featmatch.merging.harmonising import StudyValues, corrections_of
-from featmatch.merging.harmonising.acquisition import Acquisition, Flags, Places
+from featmatch.merging.harmonising.acquisition import Acquisition, Places
 from featmatch.merging.originals import OriginalStudy, split_input
 from featmatch.model.columns import as_number
 from featmatch.model.consensus import merged_from
@@ -59,17 +59,17 @@ class Study:
     def acquisitions(self) -> Iterator[Acquisition]:
         for part in self.parts:
             obs = part.study.obs.iloc[part.rows].assign(sample=part.sample_names)
-            own = StudyValues(self.name, part.shared_values(), part.columns, part.scale, part.zeros)
+            own = StudyValues(
+                self.name,
+                part.shared_values(),
+                part.columns,
+                part.scale,
+                part.zeros,
+                method=part.method,
+                injected=part.measured,
+            )
             if part.measured.any():
-                rows = _rows_of(part.measured)
-                yield Acquisition(
-                    own, part.method, own.values[rows], obs[rows], part.rows[rows], part.columns
-                )
-
-
-def _rows_of(flags: Flags) -> Flags | slice:
-    """A slice where all are wanted, so that the values need no copy."""
-    return slice(None) if flags.all() else flags
+                yield Acquisition.of(own, obs, part.rows)
 
 
 def open_input(source: MatchResult | StudySource, sheets: Sheets) -> Input:

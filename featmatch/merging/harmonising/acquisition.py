@@ -7,20 +7,19 @@ from functools import cached_property
 
 import numpy as np
 import pandas as pd
-from anndata import AnnData
 from numpy.typing import NDArray
 from scipy.sparse import csr_array
 
 from featmatch.model.columns import as_number, as_text
 from featmatch.model.settings import Scale, Zeros
-from featmatch.preprocessing import log_values, real_samples
+from featmatch.preprocessing import log_values
 
 Floats = NDArray[np.float64]
 Flags = NDArray[np.bool_]
 Places = NDArray[np.intp]
 
 # Small enough for the many passes over a block to stay in the processor's cache.
-_CELLS_PER_BLOCK = 125_000
+_CELLS_PER_BLOCK = 250_000
 _FEWEST_PER_BLOCK = 64
 MOST_PROBE_FEATURES = 1000
 PLATE_HEADER = re.compile(r"plate[\W_]*(id|no|nr|number|name)?\W*", re.IGNORECASE)
@@ -60,13 +59,16 @@ class Acquisition:
     @classmethod
     def of(cls, study: StudyValues, samples: pd.DataFrame, rows: Places) -> "Acquisition":
         """`samples` and `rows` have an entry for each row of the study's values."""
-        # A slice spares a copy of the values.
-        own = slice(None) if study.injected is None or study.injected.all() else study.injected
-        return cls(study, study.method, study.values[own], samples[own], rows[own], study.columns)
+        own = slice(None) if study.injected is None else as_index(study.injected)
+        return cls(
+            study, study.method, study.values[own], samples.iloc[own], rows[own], study.columns
+        )
 
     @cached_property
     def real(self) -> Flags:
-        return real_samples(AnnData(obs=self.samples[["sample_type"]]))
+        """The real samples; where there are none, the QCs; failing those, every injection."""
+        is_sample = self.samples["sample_type"].isin(["sample"]).to_numpy()
+        return is_sample if is_sample.any() else self.is_qc | ~self.is_qc.any()
 
     @cached_property
     def is_qc(self) -> Flags:
@@ -121,7 +123,15 @@ class Acquisition:
 
 
 def _codes(labels: pd.Series) -> Places:
+    if labels.isna().all():
+        return np.zeros(len(labels), dtype=np.intp)
     return pd.factorize(as_text(labels), use_na_sentinel=False)[0]
+
+
+def as_index(flags: Flags) -> Places | slice:
+    """The marked rows, as a slice if they are adjacent, so that taking them makes no copy."""
+    rows = np.flatnonzero(flags)
+    return slice(rows[0], rows[-1] + 1) if len(rows) and np.ptp(rows) < len(rows) else rows
 
 
 def feature_blocks(n_injections: int, n_features: int) -> Iterator[slice]:
@@ -154,6 +164,7 @@ class GroupedFit:
     """Features x terms: X'y."""
     squares: Floats
     """Of the logs about their group's mean."""
+    lowest: Floats
 
     @cached_property
     def _solved(self) -> tuple[Floats, Places]:
@@ -204,7 +215,7 @@ def fit_groups(
     covariate_mean = np.empty((*count.shape, design.shape[1]))
     if design.shape[1] == 0:
         no_terms = np.empty((len(squares), 0, 0)), np.empty((len(squares), 0))
-        return GroupedFit(count, level, covariate_mean, *no_terms, squares)
+        return GroupedFit(count, level, covariate_mean, *no_terms, squares, lowest)
     seen = seen.astype(float)
     for term, column in enumerate(design.T):
         covariate_mean[:, :, term] = (member * column) @ seen / np.maximum(count, 1)
@@ -216,6 +227,7 @@ def fit_groups(
         information=products - np.einsum("gf,gfi,gfj->fij", count, covariate_mean, covariate_mean),
         score=height.T @ design - np.einsum("gf,gfi->fi", total, covariate_mean),
         squares=squares,
+        lowest=lowest,
     )
 
 

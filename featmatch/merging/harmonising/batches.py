@@ -146,10 +146,13 @@ def described_columns(
     samples: pd.DataFrame, protect: str | None = None
 ) -> Iterator[tuple[str, pd.Series]]:
     """The columns that vary and describe the samples themselves, as numbers or as a few groups."""
-    for name, values in plain(samples).items():
+    for name in samples:
         words = _words(str(name))
         if name != protect and (_ABOUT_THE_RUN.search(words) or name == "study"):
             continue
+        if samples[name].nunique() < 2:
+            continue
+        values = plain(samples[[name]])[str(name)]
         if values.dtype.kind == "f":
             values = values.where(np.isfinite(values))
         levels = values.nunique()
@@ -172,19 +175,21 @@ def unevenness(terms: Floats, group: Places, parent: Places | None = None) -> fl
     return float(chdtrc(freedom, len(terms) * max(between, 0))) if freedom else 1.0
 
 
-def groups_that_differ(samples: pd.DataFrame, dilution: Floats) -> tuple[str, ...]:
-    """The columns whose groups clearly differ in their log dilution."""
-    found = []
+def groups_that_differ(samples: pd.DataFrame, dilution: Floats) -> dict[str, Floats]:
+    """The columns whose groups clearly differ in their log dilution.
+
+    Each comes with the mean dilution of every sample's group, centred; 0 where that is unknown.
+    """
+    found = {}
     for name, values in described_columns(samples):
-        group = pd.factorize(values)[0]
-        known = dilution[group >= 0, None]
+        group, is_known = pd.factorize(values)[0], values.notna().to_numpy()
+        known = dilution[is_known, None] - dilution[is_known].mean()
         if group.max() < MAX_LEVELS and np.ptp(known) > 0:
-            group = group[group >= 0]
-            p_value = unevenness(orth(known - known.mean()), group)
-            difference = np.ptp(fit_groups(known, group=group).mean)
-            if p_value < _OVERALL_P_VALUE and difference > _LEAST_OVERALL_DIFFERENCE:
-                found.append(name)
-    return (*found,)
+            p_value = unevenness(orth(known), group[is_known])
+            means = fit_groups(known, group=group[is_known]).mean[:, 0]
+            if p_value < _OVERALL_P_VALUE and np.ptp(means) > _LEAST_OVERALL_DIFFERENCE:
+                found[name] = means[group] * is_known
+    return found
 
 
 def share_within(terms: Floats, group: Places) -> float:

@@ -33,6 +33,7 @@ _LEAST_SHARE = 0.03
 Removing it would gain nothing, and so slight a common factor may well be biology.
 """
 
+_NEWTON_STEPS = 3
 _ABSENCE_P_VALUE = 0.01
 _FEWEST_FOR_OWN_LIMIT = 10
 """A batch's lowest value lies near its detection limit only if it has this many."""
@@ -61,25 +62,19 @@ class CorrectedBlock:
         by_batch = measured_batches(detected[telling], run.batch[telling], n_batches)
         return by_batch[run.batch] | detected
 
-    def filled(self, rows: Places | Flags) -> Floats:
+    def filled(self, rows: Places | slice) -> Floats:
         """These injections' logs, with non-detects filled from them alone; NaN where not measured.
 
         A feature that none of them shows stays NaN too.
         """
         logs = self.logs[rows]
         if not np.isnan(logs).any():
-            return logs
+            return logs.copy()
         offsets = self.offsets[rows]
         limits = detection_limits(logs + offsets, self.run.batch[rows]) - offsets
-        np.copyto(limits, np.nan, where=~self.measured[rows])
+        if self.run.batch.any():
+            np.copyto(limits, np.nan, where=~self.measured[rows])
         return fill_non_detects(logs, limits)
-
-    def with_dilution(self) -> "CorrectedBlock":
-        """The same features, with the dilution left in."""
-        if self.dilution is None:
-            return self
-        back = self.dilution[:, None]
-        return replace(self, logs=self.logs + back, offsets=self.offsets - back, dilution=None)
 
 
 class Corrector:
@@ -300,7 +295,8 @@ def fill_non_detects(logs: Floats, limits: Floats) -> Floats:
     filled = logs.copy()
     filled[row, feature] = bounds = limits[row, feature] - 1e-9  # Before a value that equals it.
     n = len(logs) - np.bincount(feature[np.isnan(bounds)], minlength=logs.shape[1])
-    fit, lowest = fit_groups(logs), np.fmin.reduce(logs, axis=0)
+    fit = fit_groups(logs)
+    lowest = fit.lowest
     # Only the cells up to a feature's highest limit matter. They are sorted, feature by feature.
     highest = np.full(len(lowest), -np.inf)
     np.fmax.at(highest, feature, bounds)
@@ -325,6 +321,29 @@ def fill_non_detects(logs: Floats, limits: Floats) -> Floats:
     expected = lowest[feature] + (total[1:] - total[first] + in_tail[feature]) / below
     filled[row[share == 0], feature[share == 0]] = expected[share == 0]
     return filled
+
+
+def raise_lost_peaks(filled: Floats, logs: Floats, dilution: Floats, of_group: Floats) -> None:
+    """Raise the non-detects in `filled` where they make a dilute group seem to have less.
+
+    Detection fades gradually, so dilute samples also lose peaks above the lowest one seen. These
+    are moved towards the feature's mean until it no longer follows `of_group`, the centred mean
+    `dilution` of each sample's group. A shift of `d` in the logs loses at most `d` times their
+    highest density. No more are raised, so a compound that the group truly lacks stays low.
+    """
+    trend = of_group @ np.nan_to_num(filled - fit_groups(filled).mean)
+    is_gap, detected = np.isnan(logs) & ~np.isnan(filled), fit_groups(logs)
+    room = np.where(is_gap & (detected.count > 0), detected.mean - filled, 0).clip(0)
+    # By the sample's own dilution, since a value that depended on its group would give that away.
+    shift = (dilution.mean() + of_group.max() - dilution).clip(0)
+    most = shift.sum() / np.maximum(np.sqrt(2 * np.pi * detected.variance) * (shift @ is_gap), 1e-9)
+    rate, share = np.zeros(len(trend)), np.zeros(filled.shape)
+    for _ in range(_NEWTON_STEPS):
+        left = (trend + of_group @ (room * share)).clip(0)
+        slope = -(of_group * shift) @ (room * (share < 1))
+        rate = np.minimum(rate + left / np.where(slope > 0, slope, np.inf), most)
+        share = np.outer(shift, rate).clip(max=1)
+    filled += room * share
 
 
 def _cells(flags: Flags) -> tuple[Places, Places]:

@@ -16,6 +16,7 @@ from featmatch.merging.harmonising.acquisition import (
     GroupedFit,
     Places,
     StudyValues,
+    as_index,
     feature_blocks,
     fit_groups,
     solve,
@@ -26,7 +27,12 @@ from featmatch.merging.harmonising.batches import (
     protected_design,
     uneven_covariates,
 )
-from featmatch.merging.harmonising.correction import CorrectedBlock, Corrector, measured_batches
+from featmatch.merging.harmonising.correction import (
+    CorrectedBlock,
+    Corrector,
+    measured_batches,
+    raise_lost_peaks,
+)
 from featmatch.merging.harmonising.quality_controls import (
     FEWEST_QCS_PER_BATCH,
     qc_pools,
@@ -103,10 +109,10 @@ class _Standard:
     score: Floats
 
     @classmethod
-    def of(cls, fit: GroupedFit, otherwise: Floats) -> "_Standard":
-        """`otherwise` is the mean of a feature that has no value in the fit."""
-        count, variance = fit.count[0], fit.variance
-        mean = np.where(count > 0, fit.mean[0], otherwise)
+    def of(cls, fit: GroupedFit, logs: Floats) -> "_Standard":
+        """A feature that has no value in the fit is centred on the lowest of all its `logs`."""
+        count, mean, variance = fit.count[0], fit.mean[0].copy(), fit.variance
+        mean[count == 0] = np.fmin.reduce(logs[:, count == 0], axis=0)
         # A constant feature has no scale to remove, and its rounding errors must not be magnified.
         varies = variance > (1e-9 * mean) ** 2 + 1e-12 * fit.squares
         scale = np.sqrt(np.where(varies, variance, 1.0))
@@ -174,14 +180,15 @@ class _Table:
         used = real & np.isfinite(design).all(axis=1)
         if not used.any():  # Only controls, which have no covariate.
             used, design = real, np.zeros_like(design)
+        fitted = as_index(used)
         scores = np.empty((len(_LAYERS), len(rows), len(columns)), dtype=np.float32)
         fits: list[list[_Standard]] = [[] for _ in _LAYERS]
         start = 0
         for block in blocks:
             own = slice(start, start := start + block[0].shape[1])
             for logs, found, out in zip(block, fits, scores, strict=True):
-                fit = fit_groups(logs if used.all() else logs[used], design[used])
-                found.append(standard := _Standard.of(fit, np.fmin.reduce(logs, axis=0)))
+                fit = fit_groups(logs[fitted], design[fitted])
+                found.append(standard := _Standard.of(fit, logs))
                 np.divide(logs - standard.mean, standard.scale, out[:, own], casting="same_kind")
 
         kept = np.flatnonzero(columns >= 0)
@@ -227,42 +234,47 @@ class _File:
 
 def _add_file(table: _Table, run: Acquisition, corrector: Corrector) -> _File:
     qcs = (corrector.qc_pool >= 0) & (run.study.scale == "raw")
-    quality = np.empty((2, len(run.columns)))
+    real, dilution = as_index(run.real), corrector.dilution
+    differing = (
+        {} if dilution is None else groups_that_differ(run.samples[run.real], dilution[real])
+    )
+    rate, qc_logs = np.empty(len(run.columns)), np.empty((qcs.sum(), len(run.columns)))
 
     def blocks() -> Iterator[tuple[Floats, Floats]]:
         for block in corrector.corrected():
-            logs, filled = block.logs, _filled(block, run.real)
+            logs, filled = block.logs, _filled(block, real, differing.values())
             for levelling in corrector.levellings:
                 filled = levelling.levelled_again(logs, filled)
             n_detected, n_measured = (
-                np.add.reduce(cells[run.real], 0, np.int32)
+                np.add.reduce(cells[real], 0, np.int32)
                 for cells in (np.isfinite(logs), block.measured)
             )
-            rate = n_detected / np.maximum(n_measured, 1)
-            cv, _ = qc_variation(np.exp(logs[qcs]), corrector.qc_pool[qcs])
-            quality[:, block.features] = rate, cv
+            rate[block.features] = n_detected / np.maximum(n_measured, 1)
+            qc_logs[:, block.features] = logs[qcs]
             yield logs, filled
 
     part = table.write(run.rows, run.columns, run.real, blocks())
-    rate, cv = quality[:, run.columns >= 0]
-    record = corrector.record
-    if corrector.dilution is not None:
-        names = groups_that_differ(run.samples[run.real], corrector.dilution[run.real])
-        record = replace(record, differ_overall=names)
-    return _File(run.rows, part.columns, run.real, corrector.qc_pool, rate, cv, part, record)
+    kept = run.columns >= 0
+    cv, _ = qc_variation(np.exp(qc_logs[:, kept]), corrector.qc_pool[qcs])
+    record = replace(corrector.record, differ_overall=(*differing,))
+    return _File(run.rows, part.columns, run.real, corrector.qc_pool, rate[kept], cv, part, record)
 
 
-def _filled(block: CorrectedBlock, real: Flags) -> Floats:
+def _filled(block: CorrectedBlock, real: Places | slice, of_groups: Iterable[Floats]) -> Floats:
     """The filled samples among the other injections, which are raised to the lowest of them."""
     samples = block.filled(real)
+    if block.dilution is not None:
+        for of_group in of_groups:
+            raise_lost_peaks(samples, block.logs[real], block.dilution[real], of_group)
     floor = np.fmin.reduce(samples, axis=0)
     # A feature that no sample shows is constant in them, and any low number will do for it.
     unseen = np.flatnonzero(np.isnan(floor))
     floor[unseen] = np.nan_to_num(np.fmin.reduce(block.logs[:, unseen], axis=0))
     samples[:, unseen] = floor[unseen]
-    filled = np.empty_like(block.logs)
-    filled[real], filled[~real] = samples, np.fmax(block.logs[~real], floor)
-    filled[~block.measured] = np.nan
+    filled, others = np.empty_like(block.logs), ~block.run.real
+    filled[real], filled[others] = samples, np.fmax(block.logs[others], floor)
+    if block.run.batch.any():
+        filled[~block.measured] = np.nan
     return filled
 
 

@@ -114,6 +114,16 @@ def test_dilute_cases_under_a_detection_limit_do_not_differ(rng, factor):
     assert n_hits(merged.layers["filled"][:, np.isfinite(logs).sum(axis=0) > 20], is_case) <= 2
 
 
+def test_peaks_that_dilute_cases_lose_gradually_are_no_finding(rng):
+    is_case = np.arange(200) < 100
+    logs = people(rng, np.zeros(200)) - np.log(2) * is_case[:, None]
+    logs[logs < rng.normal(10.6, 0.5, logs.shape)] = np.nan
+    logs[:, :10] = np.where(is_case[:, None], np.nan, rng.normal(14, SPREAD, (200, 10)))
+    filled = merged_from(logs, {"y": is_case}).layers["filled"]
+    assert n_hits(filled[:, :10], is_case) == 10
+    assert n_hits(filled[:, 10:][:, np.isfinite(logs[:, 10:]).sum(axis=0) > 20], is_case) <= 2
+
+
 def test_a_weak_batch_under_a_detection_limit_is_level_once_filled(rng):
     batch = np.arange(200) // 100
     logs = people(rng, np.zeros(200)) + 2 * offsets(rng, batch)
