@@ -267,7 +267,7 @@ def _correlation_factor(profiles: NDArray[np.float32], people: Indices) -> Float
     )
 
 
-def _unit_rows(profiles: NDArray[np.float32], weights: Floats) -> NDArray[np.float32]:
+def _unit_rows(profiles: NDArray[np.float32], weights: NDArray[np.floating]) -> NDArray[np.float32]:
     """Rows whose inner products are the correlations, with the samples weighted by `weights`^2."""
     shares = (weights**2 / (weights @ weights)).astype(np.float32)
     rows = (profiles - (profiles @ shares)[:, None]) * np.sqrt(shares)

@@ -135,7 +135,10 @@ def compare(
     if idle := [name for name in untested if name in sampled and name not in by_name]:
         problems.append(f"Not used: the samples of {joined(idle)}, as no --outcome was given.")
     if empty := [name for name in untested if name not in sampled and name not in by_name]:
-        notes.append(f"Neither samples nor effects came from {joined(empty)}.")
+        notes.append(
+            f"Neither samples nor effects came from {joined(empty)}. Effects need an estimate and "
+            "its uncertainty, under headers such as `OR` and `95% CI`, or `beta` and `SE`."
+        )
     if n_untested := (effects["n_studies"] == 0).sum():
         notes.append(
             "Features not tested, being constant, rarely detected or only in a study that was not "

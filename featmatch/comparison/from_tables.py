@@ -11,7 +11,14 @@ from scipy.special import bdtr, ndtri
 from featmatch.comparison.meta_analysis import p_values, z_scores
 from featmatch.comparison.records import SD, SD_PER_UNIT, STUDY_COLUMNS, StudyDesign, StudyEffects
 from featmatch.model.columns import as_number, as_text
-from featmatch.model.effects import ESTIMATES, SUMMARY_MARK, WITH_SE, effect_role, header_letters
+from featmatch.model.effects import (
+    ESTIMATES,
+    SUMMARY_MARK,
+    WITH_SE,
+    effect_role,
+    effect_roles,
+    header_letters,
+)
 from featmatch.model.errors import InputError
 from featmatch.model.wording import quoted
 from featmatch.outcomes import Contrast, control_among
@@ -26,7 +33,8 @@ _NUMBER = re.compile(r"(?:(?<![\d.])-)?(?:\d+\.?\d*|\.\d+)(?:e[-+]?\d+)?")
 _TYPOGRAPHY = str.maketrans("\u2212\u2013\u2014\u2010\u00b7⁻⁰¹²³⁴⁵⁶⁷⁸⁹", "----.-0123456789")
 _POWER_OF_TEN = r"\s*[x\u00d7*]\s*10\^?\s*(?=-)"
 _AGAINST = re.compile(r"\s+(?:vs?\.?|versus|against)\s+|_vs_", re.IGNORECASE)
-_UNSELECTED_P_VALUE, _FEWEST_UNSELECTED = 0.1, 0.1
+_T_TEST = re.compile("t(val(ue)?|score|stat(istic)?)?|pr?t")
+_UNSELECTED_P_VALUE, _FEWEST_UNSELECTED = 0.1, 0.25
 """A table of all features has many p-values above the first. A list has under the second share."""
 _ROUNDING = 0.05
 """How far a coefficient and the log of its printed ratio may differ, on average."""
@@ -60,6 +68,7 @@ class _Columns:
 
     def __init__(self, study: str, table: pd.DataFrame, ids: pd.Series) -> None:
         self.study, self.table, self._ids = study, table, ids
+        self.roles = effect_roles(list(map(str, table)))
 
     def error(self, message: str) -> InputError:
         return InputError(f"The effects of {self.study}: {message}")
@@ -73,10 +82,17 @@ class _Columns:
                 "Correct it, or leave it empty."
             )
 
+    def headers(self, *roles: str) -> list[str]:
+        """The columns with any of these roles, without copies."""
+        found = [name for name, role in self.roles.items() if role in roles]
+        return list(self.table[found].T.drop_duplicates().index) if len(found) > 1 else found
+
     def header(self, *roles: str) -> str | None:
         """The one column with any of these roles. A robust standard error is preferred."""
-        found = [str(name) for name in self.table if effect_role(str(name)) in roles]
+        found = self.headers(*roles)
         found = [name for name in found if "robust" in name.casefold()] or found
+        # Beside another estimate, `B` is limma's log odds that there is an effect.
+        found = [name for name in found if name != "B"] or found
         if len(found) > 1:
             raise self.error(f"{quoted(found)} could each be meant. Keep one of them.")
         return found[0] if found else None
@@ -154,33 +170,38 @@ def _from_model(source: _Columns) -> tuple[StudyDesign, pd.DataFrame]:
     assert header is not None
     exact_p, most_p = _stated_p_values(source)
     z = source.number("z").abs().fillna(-ndtri(exact_p / 2))
+    least_z = -ndtri(most_p.where(most_p < 1) / 2)
     lower, upper, reach = _interval(source, [name for name in (linear, ratio) if name])
     se_header = header if WITH_SE.search(header) else source.header("se")
     se = source.numbers(se_header, 2)[int(se_header == header)]
     if se_header:
         source.refuse(se < 0, se_header, "which is no standard error")
+    se = se.fillna(source.number("variance").clip(lower=0) ** 0.5)
 
-    effect = source.numbers(linear)[0] if linear else _log_ratios(source, header)
-    role = str(effect_role(ratio or header))
-    is_logged = not linear
+    # From here on, the logs of ratios are natural ones.
+    base = np.log(2) if linear and _is_base_2(linear, source.roles[linear]) else 1.0
+    effect = base * source.numbers(linear)[0] if linear else _log_ratios(source, header)
+    role, is_logged = source.roles[ratio or header], not linear
     if linear and ratio:
         if (effect - _log_ratios(source, ratio)).abs().mean() > _ROUNDING:
             raise source.error(f"{quoted([linear, ratio])} could each be meant. Keep one of them.")
-    elif role == "coefficient" and _are_ratios(effect, (lower + upper) / 2, lower * upper, se * z):
+    elif role == "coefficient" and _are_ratios(effect, lower, upper, se * z):
         effect, role, is_logged = np.log(effect), "ratio", True
 
     # Beside a coefficient and its ratio, the interval may be that of either.
     logs = np.log(lower.where(lower > 0)), np.log(upper.where(upper > 0))
+    lower, upper, se = base * lower, base * upper, base * se
     misses = [((low + high) / 2 - effect).abs().mean() for low, high in (logs, (lower, upper))]
     if is_logged or (ratio and misses[0] < misses[1]):
         lower, upper = logs
     source.refuse((effect < lower - 1e-9) | (effect > upper + 1e-9), header, "outside its interval")
-    if ratio and not linear and se_header:
-        is_alone = lower.isna().all() and z.isna().all() and most_p.isna().all()
-        se = _se_of_log(source, se_header, se, effect, is_alone=bool(is_alone))
+    if is_logged and se_header:
+        implied = ((upper - lower) / (2 * reach)).fillna(effect.abs() / z.where(z > 0))
+        se = _se_of_log(source, se_header, se, effect, implied.fillna(effect.abs() / least_z))
     for further in (
         (upper - lower) / (2 * reach),
-        *(effect.abs() / size.where(size > 0) for size in (z, -ndtri(most_p / 2))),
+        effect.abs() / z.where(z > 0),
+        effect.abs() / least_z,
     ):
         se = se.where(se > 0, further)
     se = se.where(se > 0)
@@ -189,15 +210,14 @@ def _from_model(source: _Columns) -> tuple[StudyDesign, pd.DataFrame]:
     table = pd.DataFrame({"effect": effect, "se": se, "p_value": p_value})
     table = table.where(np.isfinite(effect) & p_value.notna())
 
-    unit, factor = _unit(role, header, ratio or header)
-    table[["effect", "se"]] *= factor
     if role.endswith("fold change"):
+        table[["effect", "se"]] /= np.log(2)
         table["log2_fold_change"] = table["effect"]
     known = table["p_value"].dropna()
     design = StudyDesign(
         name=source.study,
         source="table",
-        unit=unit,
+        unit=_unit(source, role, ratio or header),
         contrast=_stated_contrast(source),
         n_subjects=int(source.number("n").fillna(0).max()),
         is_selected=bool((known > _UNSELECTED_P_VALUE).mean() < _FEWEST_UNSELECTED),
@@ -211,26 +231,35 @@ def _is_ratio(role: str) -> bool:
 
 def _log_ratios(source: _Columns, header: str) -> pd.Series:
     ratios = source.numbers(header)[0]
-    if effect_role(header) == "fold change":  # Some programs write a halving as -2.
+    if source.roles[header] == "fold change":  # Some programs write a halving as -2.
         ratios = ratios.mask(ratios <= -1, -1 / ratios)
     source.refuse(ratios < 0, header, "but a ratio cannot be negative")
     return np.log(ratios.where(ratios > 0))
 
 
-def _are_ratios(
-    estimate: pd.Series, middle: pd.Series, product: pd.Series, size: pd.Series
-) -> bool:
-    """Whether estimates were exponentiated under their old header, as R's broom does.
+def _is_base_2(header: str, role: str) -> bool:
+    letters = header_letters(header)
+    return "log2" in letters or (role == "log fold change" and "log" in letters)
 
-    Then they are the geometric mean of their interval and not its `middle`, and the `size` that
-    the standard error and the test imply is that of their log.
+
+def _are_ratios(estimate: pd.Series, lower: pd.Series, upper: pd.Series, size: pd.Series) -> bool:
+    """Whether estimates were exponentiated under their old header, as by broom or Stata's `eform`.
+
+    Then they are the geometric mean of their interval, and not its middle. Without an interval,
+    the `size` that the standard error and the test imply is not the estimate's own.
     """
     if not (estimate.dropna() > 0).all():
         return False
-    if size.notna().any():
-        return bool((np.log(estimate).abs() - size).abs().sum() < (estimate - size).abs().sum())
-    geometric = np.sqrt(product.clip(lower=0))
-    return bool(3 * (geometric - estimate).abs().sum() < (middle - estimate).abs().sum())
+    if (lower + upper).notna().any():
+        geometric = np.sqrt((lower * upper).clip(lower=0))
+        return 3 * _distance(geometric, estimate) < _distance((lower + upper) / 2, estimate)
+    of_log = np.log(estimate).abs()
+    as_ratio = min(_distance(size, of_log), _distance(size, of_log * estimate))
+    return as_ratio < _distance(size, estimate)
+
+
+def _distance(one: pd.Series, other: pd.Series) -> float:
+    return float((one - other).abs().sum())
 
 
 def _stated_p_values(source: _Columns) -> tuple[pd.Series, pd.Series]:
@@ -250,7 +279,11 @@ def _stated_p_values(source: _Columns) -> tuple[pd.Series, pd.Series]:
 
 def _interval(source: _Columns, estimates: Sequence[str]) -> tuple[pd.Series, pd.Series, float]:
     """The bounds as given, and how many standard errors each lies from the estimate."""
-    headers = [source.header(role) for role in ("lower", "upper", "interval")]
+    # A coefficient and its ratio may each have an interval, and either will do.
+    headers = [
+        next(iter(source.headers(role)), None) if len(estimates) > 1 else source.header(role)
+        for role in ("lower", "upper", "interval")
+    ]
     lower, upper = (source.numbers(header)[0] for header in headers[:2])
     within = [
         source.numbers(header, 3)[[1, 2]].dropna().reindex(lower.index) for header in estimates
@@ -262,34 +295,40 @@ def _interval(source: _Columns, estimates: Sequence[str]) -> tuple[pd.Series, pd
 
 
 def _se_of_log(
-    source: _Columns, header: str, se: pd.Series, log_ratio: pd.Series, *, is_alone: bool
+    source: _Columns, header: str, se: pd.Series, log_ratio: pd.Series, implied: pd.Series
 ) -> pd.Series:
-    """Beside a ratio, Stata's standard error is that of the ratio, and R's that of its log."""
-    letters = header_letters(header)
+    """Beside a ratio, Stata's standard error is that of the ratio, and R's that of its log.
+
+    The one counts that agrees with what the interval or the test has `implied`; else the header.
+    """
+    of_ratio, letters = se / np.exp(log_ratio), header_letters(header)
+    if implied.notna().any():
+        return min(se, of_ratio, key=lambda given: (given / implied - 1).abs().median())
     if re.search("log|ln|coef|beta|stderror", letters):
         return se
-    if not is_alone:
-        return se * np.nan
     if letters.endswith("stderr"):
-        return se / np.exp(log_ratio)
+        return of_ratio
     raise source.error(
         f"{header!r} could be the standard error of the ratio or of its log. Add the interval or "
         "the p-value, or call the column 'SE log OR' or the like."
     )
 
 
-def _unit(role: str, header: str, named_by: str) -> tuple[str, float]:
-    """What the effects are pooled as, and the factor that brings them there from the table's."""
-    letters = header_letters(header)
-    is_base_2 = "log2" in letters or (role == "log fold change" and "log" in letters)
-    factor = np.log(2) if is_base_2 else 1.0
+def _unit(source: _Columns, role: str, header: str) -> str:
+    """The kind of the effects. Only those of one kind are pooled."""
+    unit = f"log {role}" if _is_ratio(role) else role
     if role.endswith("fold change"):
-        return "log2 fold change", factor / np.log(2)
-    if header_letters(named_by) == "expcoef":  # The header of R's package survival.
-        role = "hazard ratio"
-    unit = f"log {role}" if _is_ratio(role) else SD if role == "standardised difference" else role
-    per = re.search(r"(?<![a-z])per[\W_]+(?:(?:1|one)[\W_]+)?([^\W_]+)", named_by, re.IGNORECASE)
-    return unit + (f" per {per[1].lower().replace('sd', 'SD')}" if per else ""), factor
+        unit = "log2 fold change"
+    elif role == "standardised difference":
+        unit = SD
+    elif header_letters(header) == "expcoef":  # The header of R's package survival.
+        unit = "log hazard ratio"
+    elif role == "coefficient" and any(map(_T_TEST.fullmatch, map(header_letters, source.roles))):
+        unit = "coefficient with a t-test"  # Of a linear model, and so no log odds ratio.
+    if effect_role(header) is None:  # Its further words may name another contrast.
+        return f"{unit} headed {header!r}"
+    per = re.search(r"(?<![a-z])per[\W_]+(?:(?:1|one)[\W_]+)?([^\W_]+)", header, re.IGNORECASE)
+    return unit + (f" per {per[1].lower().replace('sd', 'SD')}" if per else "")
 
 
 def _stated_contrast(source: _Columns) -> Contrast | None:

@@ -115,7 +115,8 @@ def _peak_lists(effects: pd.DataFrame) -> dict[str, pd.DataFrame]:
             "mode": rows["polarity"],
         }
     )
-    lists = {"mummichog.tsv": table} if len(table) else {}
-    if table["mode"].nunique() > 1:
-        lists |= {f"mummichog_{mode}.tsv": table[table["mode"] == mode] for mode in _ION_MODES}
-    return lists
+    if table["mode"].nunique() < 2:
+        return {"mummichog.tsv": table} if len(table) else {}
+    by_mode = {f"mummichog_{mode}.tsv": table[table["mode"] == mode] for mode in _ION_MODES}
+    # MetaboAnalyst refuses a list of both modes in which any is unknown.
+    return {"mummichog.tsv": table.dropna(subset="mode"), **by_mode}

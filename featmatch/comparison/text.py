@@ -96,6 +96,12 @@ def cautions_about(studies: Sequence[StudyEffects], effects: pd.DataFrame) -> It
             f"The effects are of different kinds ({_kinds(counting)}) and were not averaged: only "
             "their direction and significance were combined."
         )
+    unnamed = [one.name for one in counting if one.unit in ("coefficient", "log ratio")]
+    if len(unnamed) > 1:
+        yield (
+            f"The tables of {joined(unnamed)} do not name their models, which were taken to be "
+            "alike. If they are not, head the estimates `log OR`, `HR per SD` or the like."
+        )
     for design in designs:
         if design.is_selected:
             listed = effects[effects[f"effect_{design.name}"].notna()]

@@ -4,7 +4,7 @@ They stay in `var` under the file's own headers, and a merged study has them as 
 """
 
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 
 import pandas as pd
 from anndata import AnnData
@@ -29,14 +29,14 @@ _RATIOS = {
     "fold change": "fc|foldchange",
 }
 _ANY_RATIO = "|".join(_RATIOS.values())
-_COEFFICIENT = "b|beta|coef+(icient)?|est(imate)?|effect(size|estimate)?|slope"
+_COEFFICIENT = "b|beta|coef+(icient)?|est(imate)?|effect(size|estimate)?|slope|yi"
 _LEVEL = "(9[059])?"
 _INTERVAL = f"{_LEVEL}(ci|cl|conf(idence)?(int(erval)?|limit)?){_LEVEL}"
 _OF = f"(of|for)?((log|ln)?({_ANY_RATIO})|exp(coef|b)|{_COEFFICIENT})"
 
 
 def _estimate(names: str) -> str:
-    return f"(adj(usted)?|crude|unadjusted)?({names})(per.+?)?({_INTERVAL})?"
+    return f"(adj(usted)?|crude|unadjusted)?({names})(est(imate)?)?(per.+?)?({_INTERVAL})?"
 
 
 def _bound(words: str, letter: str, others: str) -> str:
@@ -53,7 +53,8 @@ _PATTERNS = {
     **{f"log {kind}": _estimate(f"(log2?|ln)({names})") for kind, names in _RATIOS.items()},
     "ratio": _estimate("exp(coef|b|beta|estimate)"),
     "standardised difference": _estimate("smd|hedgess?g|cohens?d"),
-    "se": f"({_OF})?(robust)?(se|std?err(or)?|standarderror)({_OF})?",
+    "se": f"({_OF})?(robust)?(sei?|std?err(or)?|standarderror)({_OF})?",
+    "variance": "vi",
     "coefficient": _estimate(_COEFFICIENT),
     "lower": _bound("low(er)?|lo", "l", "x?25|0025|min95|95conf"),
     "upper": _bound("upper|up|high(er)?|hi", "u", "x?975|0975|max95|interval"),
@@ -66,6 +67,7 @@ _PATTERNS = {
     "cases": "case(group|class)?",
     "controls": "control(group|class)?|reference(group|class)",
     "comparison": "comparison|contrast",
+    "inverse ratio": "expminuscoef",
 }
 _ROLES = {role: re.compile(pattern) for role, pattern in _PATTERNS.items()}
 ESTIMATES = (
@@ -74,15 +76,20 @@ ESTIMATES = (
     *("ratio", "standardised difference", "coefficient"),
 )
 """The roles of columns that hold the effect itself."""
-_UNCERTAINTIES = {"se", "lower", "upper", "interval", "p", "q"}
-_WITH_INTERVAL = re.compile(f".+{_INTERVAL}")
+_INTERVALS = {"lower", "upper", "interval"}
+_UNCERTAINTIES = {*_INTERVALS, "se", "variance", "p", "q"}
+_MOST_QUALIFIED_COLUMNS = 100
+"""In a wider table, `HR_liver` is a sample."""
+_FOOTNOTE_MARKS = "\u00b2\u00b3\u00b9\u02b0-\u02b8\u1d2c-\u1dbf\u2070-\u207f"
+_WITH_INTERVAL = re.compile(f".+{_INTERVAL}|.+9[059]ci.+")
 WITH_SE = re.compile(r"(?<=\S)\s*(\(\s*s\.?e\.?\s*\)|±\s*s\.?e\.?)$", re.IGNORECASE)
 """The end of a header such as "beta (SE)", whose cells hold both numbers."""
 
 
 def header_letters(header: str) -> str:
-    """The letters and digits of a header, in lower case."""
-    return re.sub(r"[\W_]", "", header.casefold().replace("β", "beta").replace("₂", "2"))
+    """The letters and digits of a header, in lower case and without footnote marks."""
+    spelt = header.casefold().replace("β", "beta").replace("₂", "2").replace("(-", "minus")
+    return re.sub(rf"[\W_{_FOOTNOTE_MARKS}]", "", spelt)
 
 
 def effect_role(header: str) -> str | None:
@@ -106,13 +113,50 @@ def effect_columns(headers: Iterable[object]) -> list[str]:
     names = list(map(str, headers))
     if SUMMARY_MARK in names:
         return [name for name in names if name == "effect" or name.startswith("effect_")]
-    roles = {name: role for name in names if (role := effect_role(name))}
+    return list(effect_roles(names))
+
+
+def effect_roles(headers: list[str]) -> dict[str, str]:
+    """What each of the `effect_columns` of a model's table holds.
+
+    An estimate may have further words before or after it. As a sample's name may too, it then
+    needs an interval, or another uncertainty with the same words.
+
+    >>> effect_roles(["OR_CRC", "p_CRC"]), effect_roles(["Max Fold Change", "p"])
+    ({'OR_CRC': 'odds ratio', 'p_CRC': 'p'}, {})
+    """
+    exact = {header: role for header in headers if (role := effect_role(header))}
+    if _is_complete(exact):
+        return exact
+    qualified: dict[str, dict[str, str]] = {}
+    for header in headers if len(headers) <= _MOST_QUALIFIED_COLUMNS else ():
+        for words, role in () if header in exact else _qualified_roles(header):
+            qualified.setdefault(words, {})[header] = role
+    bounds = {header: role for header, role in exact.items() if role in _INTERVALS}
+    found = [own for own in qualified.values() if _is_complete(own | bounds)]
+    roles = exact | {header: role for own in found for header, role in own.items()}
+    # Of several such estimates without intervals, each is more likely a sample.
+    n_estimates = sum(role in ESTIMATES for role in roles.values())
+    is_clear = found and (n_estimates == 1 or _INTERVALS & set(roles.values()))
+    return {header: roles[header] for header in headers if header in roles} if is_clear else {}
+
+
+def _qualified_roles(header: str) -> Iterator[tuple[str, str]]:
+    """Each way to read a header as a role with further words: those words, and the role."""
+    for gap in re.finditer(r"[\W_]+", header):
+        before, after = header[: gap.start()], header[gap.end() :]
+        for known, words in ((before, after), (after, before)):
+            if re.search(r"[^\W\d_]", words) and (role := effect_role(known)):
+                yield header_letters(words), role
+
+
+def _is_complete(roles: dict[str, str]) -> bool:
     estimates = [name for name, role in roles.items() if role in ESTIMATES]
     is_letter = list(map(header_letters, estimates)) == ["b"]  # Samples can be called B and P.
     has_uncertainty = ({"se"} if is_letter else _UNCERTAINTIES) & set(roles.values()) or any(
         WITH_SE.search(name) or _WITH_INTERVAL.fullmatch(header_letters(name)) for name in estimates
     )
-    return list(roles) if estimates and has_uncertainty else []
+    return bool(estimates and has_uncertainty)
 
 
 def brought_effects(study: AnnData, name: str) -> pd.DataFrame:

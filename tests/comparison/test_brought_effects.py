@@ -75,7 +75,30 @@ LAYOUTS = {
         "log hazard ratio",
         {"HR": R, "P": [f"{p:.5e}".replace("e-", " \u00d7 10\u2212") for p in P]},
     ),
-    "limma": ("log2 fold change", {"logFC": B, "t": Z, "P.Value": P, "adj.P.Val": P**0.5}),
+    "limma": (
+        "log2 fold change",
+        {"logFC": B, "t": Z, "P.Value": P, "adj.P.Val": P**0.5, "B": Z**2},
+    ),
+    "fold change and its log": ("log2 fold change", {"FC": 2**B, "log2(FC)": B, "raw.pval": P}),
+    "lm": ("coefficient with a t-test", {"Estimate": B, "Std. Error": SE, "t value": Z}),
+    "coxph's interval": (
+        "log hazard ratio",
+        {"exp(coef)": R, "exp(-coef)": 1 / R, "lower .95": R_LOW, "upper .95": R_HIGH},
+    ),
+    "two intervals": (
+        "log hazard ratio",
+        {"coef": B, "exp(coef)": R, "coef lower 95%": LOW, "coef upper 95%": HIGH}
+        | {"exp(coef) lower 95%": R_LOW, "exp(coef) upper 95%": R_HIGH},
+    ),
+    "eform": ("log ratio", {"b": R, "se": R * SE, "z": Z, "ll": R_LOW, "ul": R_HIGH}),
+    "eform's test": ("log ratio", {"estimate": R, "stderr": R * SE, "p": P}),
+    "metafor": ("coefficient", {"yi": B, "vi": SE**2}),
+    "footnotes": ("log odds ratio", {"OR\u1d43": R, "p-value*": P}),
+    "quartiles": (
+        "log odds ratio headed 'OR Q4 vs Q1'",
+        {"OR Q4 vs Q1": R, "95% CI lower": R_LOW, "95% CI upper": R_HIGH},
+    ),
+    "statsby": ("coefficient headed '_b_x'", {"_b_x": B, "_se_x": SE}),
 }
 
 
@@ -103,9 +126,12 @@ def test_a_bound_on_a_p_value_is_used_only_without_anything_better():
         ({"beta": B, "SE": -SE}, "feature 'f0' has '-0.*no standard error"),
         ({"beta": B, "p": Z}, "no p-value"),
         ({"OR": R, "LCI": R_HIGH, "UCI": R_LOW}, "outside its interval"),
-        ({"Crude OR": R, "Adjusted OR": R, "p": P}, "could each be meant"),
+        ({"Crude OR": R**2, "Adjusted OR": R, "p": P}, "could each be meant"),
         ({"beta": B, "HR": 2 * R, "p": P}, "could each be meant"),
         ({"beta": B, "SE": SE, "contrast": ["A vs B", "A vs C"] * 20}, "must hold one comparison"),
+        ({"OR men": R, "CI men": "0-9", "OR women": 1 / R, "CI women": "0-9"}, "each be meant"),
+        ({"HR_a": R, "P_a": P, "HR_b": R, "P_b": P}, "no study brought effects"),
+        ({"Max Fold Change": R, "q Value": P}, "no study brought effects"),
         ({"name": "x"}, "no study brought effects"),
     ],
 )
