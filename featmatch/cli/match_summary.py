@@ -106,7 +106,11 @@ def _one_pair(pair: PairSummary, settings: RunSettings) -> Iterator[str]:
     if pair.mz_window and not pair.methods:
         yield f"m/z window: {pair.mz_window}."
     used = [kind for kind, use in pair.evidence.items() if use.used]
-    yield f"Evidence used: {', '.join(used) or 'none'}."
+    if not used:  # The verdict has given the cause.
+        return
+    yield f"Evidence used: {', '.join(used)}."
+    if "rt" in used and not any(fit.rt_drift for fit in pair.fits):
+        yield pair.evidence["rt"].reason
     for kind in settings.matching.evidence or ("rt", "level", "correlation"):
         if kind in pair.evidence and kind not in used:
             yield f"Not used, {kind}: {pair.evidence[kind].reason}"
@@ -128,8 +132,9 @@ def _paired_methods(pair: PairSummary) -> Iterator[str]:
 def _outcome(run: RunRecord, folder: Path) -> Iterator[str]:
     if (outcome := run.outcome) is None:
         return
-    has_scale = any(fit.mz_calibration or fit.rt_drift for pair in run.pairs for fit in pair.fits)
-    scale = f", with m/z and RT on the scale of {run.scale_study}" if has_scale else ""
+    fits = [fit for pair in run.own_pairs for fit in pair.fits if fit.n_matches]
+    scaled = ["m/z"] * any(f.mz_calibration for f in fits) + ["RT"] * any(f.rt_drift for f in fits)
+    scale = f", with {joined(scaled)} on the scale of {run.scale_study}" if scaled else ""
     rows = "specimens" if any(len(study.methods) > 1 for study in run.studies) else "injections"
     yield (
         f"Merged {outcome.n_merged_features:,} features x {outcome.n_merged_samples:,} "

@@ -363,6 +363,8 @@ def _measured(viewpoint: Viewpoint, feature: int, candidate: Candidate) -> dict[
         if fit and (drift := fit.rt_drift):
             scatter = np.interp(pair["rt_a"], drift.rt_a, drift.scale)
             found["rt"] += f" (SD of matches {scatter:.3f})"
+    elif pd.notna(pair["rt_a"] + pair["rt_b"]):
+        found["rt"] = "its two times, beside those of the matches; no common RT scale"
     if pd.notna(similarity := pair["spectral_similarity"]):
         found["spectra"] = f"similarity {similarity:.2f}, where 1 is identical"
     own, theirs = viewpoint.own.iloc[feature], viewpoint.theirs.loc[candidate.id]

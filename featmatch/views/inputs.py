@@ -59,10 +59,8 @@ def reading_sentences(study: StudyRecord) -> list[str]:
         found.append(f"RT in {reading.rt_unit}")
     if study.n_samples:
         found += [f"{preprocessing.scale} values", f"zeros {preprocessing.zeros}"]
-    if preprocessing.dilution_removed:
-        found.append("dilution removed")
-    if preprocessing.adjusted_for:
-        found.append(f"adjusted for {', '.join(preprocessing.adjusted_for)}")
+    if removed := ["dilution"] * preprocessing.dilution_removed + [*preprocessing.adjusted_for]:
+        found.append(f"correlations adjusted for {', '.join(removed)}")
     methods = ", ".join(f"{method.name} ({method.n_features:,})" for method in study.methods)
     return ["; ".join(found) + ".", *([f"Methods: {methods}."] if methods else []), *reading.notes]
 
@@ -174,7 +172,7 @@ def _values(study: AnnData, preprocessing: PreprocessingFacts) -> Lines:
         ("Missing", f"{empty:.1%} of the values are empty and {zero:.1%} are zero"),
         ("Zeros", f"count as {preprocessing.zeros}"),
         ("Correlated", f"{usable:,} features over {preprocessing.injections_used:,} injections"),
-        ("Corrected for", ", ".join(removed) or "nothing"),
+        ("Adjusted for", ", ".join(removed) or "nothing"),
     ]
 
 

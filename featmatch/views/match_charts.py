@@ -36,6 +36,7 @@ from featmatch.views.charts import (
 from featmatch.views.pair_facts import fit_numbers, method_label, needed_confidence
 
 MOST_POINTS = 3000
+_NO_DRIFT = "No rising curve ties the two retention times."
 _BAND_WIDTH = 2
 _COVERAGE_BINS = 30
 _LOG_FLOOR = 0.6
@@ -68,7 +69,8 @@ class CurveCharts:
 
     def rt_drift(self) -> Chart | NoChart:
         """The shift in RT around its curve or, without a curve, one RT against the other."""
-        title, table, drift = self._titled("RT drift"), self._table, self._fit.rt_drift
+        table, drift = self._table, self._fit.rt_drift
+        title = self._titled("RT drift" if drift else "RT in both studies")
         heights = table["rt_b"] - table["rt_a"] if drift else table["rt_b"]
         points, note = self._scatter(table["rt_a"], heights, "rt_residual")
         if not points:
@@ -76,7 +78,7 @@ class CurveCharts:
         x = Axis.around(f"RT in {self._a} (min)", points[-1].x)
         y = Axis.around(f"RT{' shift' if drift else ''} in {self._b} (min)", points[-1].y)
         if not drift:
-            return Chart(title, "No drift curve was fitted." + note, x, y, [*points])
+            return Chart(title, _NO_DRIFT + note, x, y, [*points])
         layers = _around_curve(points, drift.rt_a, np.subtract(drift.rt_b, drift.rt_a), drift.scale)
         return Chart(title, "Matches should follow one smooth curve." + note, x, y, layers)
 
@@ -84,7 +86,7 @@ class CurveCharts:
         title, table, drift = self._titled("RT around the drift"), self._table, self._fit.rt_drift
         points, note = self._scatter(table["rt_a"], table["rt_residual"], "rt_residual")
         if not drift or not points:
-            return NoChart(title, "No drift curve was fitted.")
+            return NoChart(title, _NO_DRIFT)
         layers = _around_curve(points, drift.rt_a, np.zeros(len(drift.rt_a)), drift.scale)
         # A few far pairs would flatten the band; the drift chart shows them.
         distances = table.loc[self._accepted & self._drawn, "rt_residual"].abs()

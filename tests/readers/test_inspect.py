@@ -25,7 +25,7 @@ def test_inspect_says_what_was_understood(table, tmp_path):
         "Missing 0.4% of the values are empty and 0.4% are zero",
         "Zeros count as missing",
         "Correlated 38 features over 4 injections",
-        "Corrected for dilution",
+        "Adjusted for dilution",
         "Other columns pvalue",
     } <= set(lines)
     assert any(line.endswith("the file has seconds") for line in lines)

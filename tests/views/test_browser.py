@@ -198,6 +198,7 @@ def test_a_settled_name_conflict_reads_as_it_will_be(show, planted):
         find(page, "leucine", "Name conflicts")
         page.keyboard.press(key)
         assert page.inner_text("#panel h3").endswith(f" {name} name to use")
+        assert name not in page.inner_text("#panel dt:text('Other names') + dd")
     page.keyboard.type("2")
     assert column(page, "Status") == ["names conflict"]
     page.keyboard.type("r")

@@ -9,6 +9,7 @@ import pandas as pd
 import pytest
 
 import featmatch
+from featmatch.cli.match_summary import print_summary
 from featmatch.model.pair import PairMatch
 from featmatch.views.match_charts import confidence_chart
 from featmatch.views.report import page as report_page
@@ -68,6 +69,17 @@ def test_the_methods_describe_no_curve_where_none_was_fitted(cases, page_of):
     b = cases["b"].assign(rt=np.random.default_rng(0).permutation(cases["b"]["rt"]))
     methods = words(page_of(featmatch.match(cases["a"], b)).blockquote)
     assert "m/z calibration" in methods and "time curve" not in methods and " min " not in methods
+
+
+def test_times_that_fall_together_are_put_on_no_scale(cases, page_of, tmp_path, capsys):
+    result = featmatch.match(cases["a"], cases["b"].assign(rt=30 - cases["b"]["rt"]))
+    methods = words(page_of(result).blockquote)
+    assert "were not put on one scale" in methods and "time curve" not in methods
+    assert "no common RT scale" in str(result.explain("a", result.matches["id_a"][0]))
+    result.write(tmp_path / "result", report=False)
+    print_summary(featmatch.load(tmp_path / "result").records.run, tmp_path, quiet=False)
+    printed = " ".join(capsys.readouterr().out.split())
+    assert "no common RT scale" in printed and "with m/z on the scale of" in printed
 
 
 def test_the_methods_give_the_tail_of_the_scatter_and_leave_out_forced_pairs(cases, page_of):

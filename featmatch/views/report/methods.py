@@ -32,6 +32,7 @@ def methods_paragraph(records: Records, totals: Headline, outcome: Outcome) -> s
             *_preprocessing(run),
             *_candidates(run, pairs),
             *_confidence(run, pairs),
+            *_without_drift(pairs),
             *_further_studies(records),
             *_acceptance(run, pairs, totals),
             *_scatter(records),
@@ -185,6 +186,18 @@ def _confidence(run: RunRecord, pairs: Summaries) -> Iterator[str]:
         yield f"The studies shared {counted(len(specimens), 'specimen')}."
 
 
+def _without_drift(pairs: Summaries) -> Iterator[str]:
+    """Retention times also count where they fall together, or are only loosely related."""
+    fits = [f for p in pairs if p.evidence["rt"].used for f in p.fits if f.n_matches]
+    if n_loose := sum(not fit.rt_drift for fit in fits):
+        what = "LC methods" if any(pair.methods for pair in pairs) else "studies"
+        where = f" in {n_loose} of {len(fits)} pairs of {what}" * (n_loose < len(fits))
+        yield (
+            f"Retention times followed no close, rising curve{where}, and were not put on one "
+            "scale; their falling or loose relation was learnt from the likely pairs."
+        )
+
+
 def _further_studies(records: Records) -> Iterator[str]:
     if any("studies_for" in pair.candidates for pair in main_pairs(records).values()):
         yield (
@@ -222,7 +235,11 @@ def _acceptance(run: RunRecord, pairs: Summaries, totals: Headline) -> Iterator[
         f"{totals.expected_false_matches:,.1f} expected to be false."
     )
     if n_empty := sum(not pair.n_matches for pair in pairs):
-        yield f"{n_empty} of the {len(pairs)} pairs of studies had none."
+        yield f"Of the {len(pairs)} pairs of studies, {n_empty} had none."
+    fits = [fit for pair in pairs for fit in pair.methods]
+    matched = {method_label(fit) for fit in fits if fit.n_matches}
+    if empty := [name for name in dict.fromkeys(map(method_label, fits)) if name not in matched]:
+        yield f"No match was found on {joined(empty)}."
 
 
 def _scatter(records: Records) -> Iterator[str]:
@@ -232,7 +249,7 @@ def _scatter(records: Records) -> Iterator[str]:
     """
     curves = {
         "mz": ("mz_residual_ppm", "ppm", "an m/z calibration curve"),
-        "rt": ("rt_residual", "min", "a monotone retention-time curve"),
+        "rt": ("rt_residual", "min", "a rising retention-time curve"),
     }
     pairs = [pair for pair in main_pairs(records).values() if pair.findings.n_matches]
     fits = [fit for pair in pairs for fit in pair.findings.fits if fit.n_matches]

@@ -39,7 +39,7 @@ function driftChart(shown, matches, { drift }) {
   const [a, b] = endsOf(shown[0]).map((feature) => studyOf(feature).label);
   return {
     title: drift ? "On the RT curve" : "Among the matches",
-    caption: `Rings: the pairs above, by their numbers.${drift ? "" : " The matches follow no curve."}`,
+    caption: `Rings: the pairs above, by their numbers.${drift ? "" : " The studies have no common RT scale."}`,
     x: axisAround(`RT in ${a} (min)`, [...inA, ...spanned.map(([x]) => x)]),
     y: axisAround(`${isShift ? "RT shift" : "RT"} in ${b} (min)`, [...curve(BAND), ...curve(-BAND), ...spanned.map(([, y]) => y)], 0.13),
     layers: [

@@ -151,7 +151,9 @@ function nameSource(group) {
 /** Once the user has chosen a name, the run's own is among the others. */
 function otherNames(group) {
   const names = [groups.get("name", group), ...(groups.get("name_alternatives", group)?.split(" | ") ?? [])];
-  return known(names.filter((name) => name !== rowName(group)), " | ");
+  // An alternative starts with its studies, as in "b: Leucine".
+  const isShown = (name) => name === rowName(group) || name?.endsWith(`: ${rowName(group)}`);
+  return known(names.filter((name) => !isShown(name)), " | ");
 }
 
 function some(items, show) {
