@@ -9,6 +9,7 @@ import pandas as pd
 from anndata import AnnData
 from numpy.typing import NDArray
 
+from featmatch.merging.harmonising.acquisition import as_days
 from featmatch.model.columns import as_text
 from featmatch.model.errors import InputError
 from featmatch.model.wording import quoted
@@ -99,6 +100,19 @@ def as_numbers(column: pd.Series) -> pd.Series | None:
     return numbers if np.isfinite(numbers).sum() == text.count() else None
 
 
+def without_missing_code(numbers: pd.Series, option: str) -> pd.Series:
+    """The numbers, unless one of nines alone lies far from the rest, as 999 among ages does."""
+    for code in (numbers.min(), numbers.max()):
+        rest = numbers[numbers != code].dropna()
+        is_apart = (rest - code).abs().min() > 2 * (rest.max() - rest.min()) > 0
+        if is_apart and re.fullmatch(r"-?9+(\.9+)?", f"{code:.12g}"):
+            raise InputError(
+                f"{option} {numbers.name!r} runs from {rest.min():g} to {rest.max():g}, but also "
+                f"has {code:.12g}, which looks like a code for no value. Empty those cells."
+            )
+    return numbers
+
+
 def subject_ids(obs: pd.DataFrame, name: str) -> pd.Series:
     """The ids as text. Ids that differ only in case are refused, as they may be one person."""
     ids = as_labels(sample_column(obs, name, "--subject"))
@@ -145,12 +159,20 @@ def _numbers_or_labels(column: pd.Series) -> pd.Series:
     if any(header.fullmatch(str(column.name)) for header in (_PLACE_HEADER, SET_HEADER)):
         return labels
     if (numbers := as_numbers(labels)) is not None:
-        return numbers
+        return numbers if names_groups(numbers) else without_missing_code(numbers, "--covariate")
+    if labels.nunique() > MOST_CLASSES and (days := as_days(labels)).count() == labels.count():
+        return days
     parsed = pd.to_numeric(labels.dropna().drop_duplicates(), errors="coerce")
     if parsed.count() > MOST_CLASSES:
         raise InputError(
             f"--covariate {column.name!r} is text, though mostly numbers: it also has "
             f"{quoted(labels[parsed.index[~np.isfinite(parsed)]], 5)}. Empty those cells."
+        )
+    if labels.nunique() > max(MOST_CLASSES, labels.count() / 2):
+        raise InputError(
+            f"--covariate {column.name!r} is text with {labels.nunique():,} values in "
+            f"{labels.count():,} samples, and a term for each would leave nothing to test. Give "
+            "numbers, dates as 2020-12-31, or fewer groups."
         )
     return labels
 

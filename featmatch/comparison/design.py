@@ -16,9 +16,15 @@ from featmatch.comparison.linear_models import (
     RandomIntercepts,
     averaging,
 )
-from featmatch.merging.harmonising.acquisition import Acquisition, Flags, Floats, Places
+from featmatch.merging.harmonising.acquisition import (
+    PLATE_HEADER,
+    Acquisition,
+    Flags,
+    Floats,
+    Places,
+)
 from featmatch.model.wording import joined
-from featmatch.outcomes import indicators, names_groups
+from featmatch.outcomes import as_labels, header_pattern, indicators, names_groups
 
 FEWEST_SUBJECTS = 3
 """In each group; and of those in whom a feature is detected."""
@@ -29,6 +35,10 @@ BEYOND_CHANCE = 0.01
 ORDER = "injection order"
 BLOCK = "block of injections"
 
+_PROCESSING_HEADER = header_pattern(
+    r"(.*[\W_]|.*(?-i:[a-z](?=[A-Z])))?(batch|plate|rack|tray|operator|instrument|"
+    r"(run|acquisition|analysis|extraction|prep(aration)?)[\W_]*(day|date))"
+)
 _MOST_DEGREE = 12
 _FEWEST_BLOCKS = 6
 _BLOCKS_PER_DEGREE = 4
@@ -61,6 +71,7 @@ class Design:
     """The injections that are compared, and their terms.
 
     `samples` and `covariates` are as in a `Selection`, but indexed by the run's injections.
+    `tested` is the outcome's header.
     """
 
     def __init__(
@@ -71,6 +82,7 @@ class Design:
         steps: Collection[str],
         has_groups: bool,
         fewest_subjects: int,
+        tested: str,
     ) -> None:
         if samples.empty:
             raise UntestableError("has no sample to compare")
@@ -83,7 +95,10 @@ class Design:
         batches = pd.DataFrame(factors, index=range(len(run.rows))).loc[self.rows]
         order = run.injection_order[self.rows]
         # The summary names each term once, though a user may have asked for the batch too.
-        self.terms, self.columns = _covariate_terms(covariates.loc[self.rows], outcome)
+        covariates = covariates.loc[self.rows]
+        if factors:
+            covariates = covariates.join(_further_batches(run, self.rows, [*covariates, tested]))
+        self.terms, self.columns = _covariate_terms(covariates, outcome)
         asked = {term.name.casefold() for term in self.terms}
         self.terms += [
             Term(str(name), count)
@@ -118,6 +133,18 @@ class Design:
             self.terms.append(Term(ORDER, degree=degree))
         if has_blocks:
             self.samples = self.samples.assign(cluster=stretch, grouped_by=BLOCK)
+
+
+def _further_batches(run: Acquisition, rows: Places, taken: Collection[str]) -> pd.DataFrame:
+    """Columns such as `extraction_batch` or `run day`, if they put these injections in groups."""
+    found = {}
+    for header in filter(_PROCESSING_HEADER.fullmatch, map(str, run.samples)):
+        if header == "batch" or PLATE_HEADER.fullmatch(header) or header in taken:
+            continue
+        labels = as_labels(run.samples[header].iloc[rows]).set_axis(rows)
+        if 2 * labels.nunique() <= len(rows):
+            found[header] = labels
+    return pd.DataFrame(found, index=rows)
 
 
 def _stretches(samples: pd.DataFrame, batch: Places, order: Floats) -> pd.Series | None:

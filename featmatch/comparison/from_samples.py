@@ -154,7 +154,15 @@ class _Test:
         def fitter(chosen: pd.DataFrame) -> _Fitter:
             has_groups = selection.contrast is not None
             return _Fitter(
-                Design(run, chosen, covariates, study.steps, has_groups, fewest_subjects)
+                Design(
+                    run,
+                    chosen,
+                    covariates,
+                    study.steps,
+                    has_groups,
+                    fewest_subjects,
+                    selection.outcome,
+                )
             )
 
         self._whole = fitter(samples)

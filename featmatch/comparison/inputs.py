@@ -6,8 +6,10 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
+import numpy as np
 import pandas as pd
 from anndata import AnnData
+from numpy.typing import NDArray
 
 from featmatch.chemistry.ions import polarities
 from featmatch.comparison.records import Matching
@@ -27,6 +29,8 @@ from featmatch.result import MatchResult, is_result, load
 from featmatch.result.edits import edited_sample_table
 
 _MADE_BY_MERGING = ["study", "sample", "sample_type", "specimen", "repeated_specimen"]
+_FEWEST_FILLED, _LEAST_SHARE_FILLED, _FEATURES_TO_INSPECT = 3, 0.02, 500
+"""A table's gaps were filled if, in this share of its features, so many have the lowest value."""
 
 
 @dataclass(frozen=True)
@@ -61,7 +65,7 @@ class Study:
             obs = part.study.obs.iloc[part.rows].assign(sample=part.sample_names)
             own = StudyValues(
                 self.name,
-                part.shared_values(),
+                _without_fills(part),
                 part.columns,
                 part.scale,
                 part.zeros,
@@ -70,6 +74,28 @@ class Study:
             )
             if part.measured.any():
                 yield Acquisition.of(own, obs, part.rows)
+
+
+def _without_fills(part: OriginalStudy) -> NDArray[np.floating]:
+    """The values, with gaps again where a table has a stand-in, such as 1 or half the minimum.
+
+    As measurements, these would lie too low, and make a dilute group seem to have less.
+    """
+    values = part.shared_values()
+    if part.scale == "raw" and part.zeros == "measured":
+        return values
+
+    def at_lowest(some: NDArray[np.floating]) -> tuple[NDArray[np.floating], NDArray[np.bool_]]:
+        lowest = np.fmin.reduce(some, axis=0)
+        is_gap = (lowest <= 0) & (part.scale == "raw")
+        return lowest, (some == lowest) & ~is_gap
+
+    inspected = at_lowest(values[:, :: values.shape[1] // _FEATURES_TO_INSPECT + 1])[1]
+    if np.mean(inspected.sum(axis=0) >= _FEWEST_FILLED) < _LEAST_SHARE_FILLED:
+        return values
+    lowest, is_lowest = at_lowest(values)
+    fills = lowest[is_lowest.sum(axis=0) > 1]
+    return np.where(is_lowest & np.isin(lowest, fills), np.nan, values)
 
 
 def open_input(source: MatchResult | StudySource, sheets: Sheets) -> Input:

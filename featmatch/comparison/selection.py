@@ -29,6 +29,7 @@ from featmatch.outcomes import (
     known_outcomes,
     sample_column,
     subject_ids,
+    without_missing_code,
     words_first,
 )
 
@@ -36,6 +37,7 @@ NO_SUBJECT = "none"
 CONTROLS = "QCs, blanks and standards"
 
 _SPECIMEN_HEADER = header_pattern(r"(bio)?specimen(_original)?")
+_REPLICATE_HEADER = header_pattern(r"(tech(nical)?|inj(ection)?|analytical)[\W_]*rep(licate)?")
 _OTHER_MEANING = header_pattern(r"study|sample|sample_type|(batch|plate)(_.+)?")
 _ID_WORD = re.compile(r"(?<![a-z])id$|(?-i:[a-z]I[Dd])$", re.IGNORECASE)
 
@@ -144,7 +146,7 @@ def _outcomes(
     classes = sorted(labels.dropna().unique())
     if case is None and control is None and len(classes) > 2:
         if (numbers := as_numbers(labels)) is not None:
-            return numbers, None
+            return without_missing_code(numbers, "--outcome"), None
         if len(classes) > MOST_CLASSES:
             raise InputError(
                 f"The outcome {column.name!r} is text with {len(classes)} values "
@@ -180,12 +182,21 @@ def _with_repeats(
         grouped_by = subject_header
     for header in list(filter(SET_HEADER.fullmatch, repeating)):
         sets = _joined_by(subject, repeating[header])
-        # One random intercept is fitted. Beside repeated visits, it is the subject's.
-        if grouped_by is None and 2 < sets.nunique() < subject.nunique():
-            cluster, grouped_by = sets, header
+        if not 2 < sets.nunique() < cluster.nunique():
+            continue
+        # One random intercept is fitted: the smaller unit's, unless whole sets share the outcome.
+        if grouped_by is None or _share_explained(samples[["outcome"]], sets) > _NESTED_SHARE:
+            cluster, grouped_by = _joined_by(cluster, repeating[header]), header
 
     if grouped_by is None and samples["subject"].isna().all():
         firsts = samples[~specimen.duplicated()]
+        for header in filter(_REPLICATE_HEADER.fullmatch, map(str, metadata)):
+            if specimen.is_unique and 1 < metadata[header].nunique() < len(samples) / 2:
+                raise InputError(
+                    f"In {study.name}, {header!r} shows replicate injections, which give false "
+                    "findings if taken as independent. Say which belong together in a column "
+                    f"`specimen`, or add --subject {NO_SUBJECT} if none do."
+                )
         for header, ids in repeating.items():
             if _shows_repeats(header, ids[firsts.index].dropna(), firsts, study):
                 raise InputError(

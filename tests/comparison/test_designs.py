@@ -249,3 +249,54 @@ def test_intervals_cover_large_effects(rng):
     table = compared(logs, y, {"correct": "none"}).effects
     assert table["effect"].mean() == pytest.approx(3, abs=0.08)
     assert (abs(table["effect"] - 3) < 1.96 * table["se"]).mean() > 0.92
+
+
+@pytest.mark.parametrize("fill", ["one", "half the minimum"])
+def test_dilute_cases_in_a_table_whose_gaps_were_filled(rng, fill):
+    y = halves(300)
+    logs = biology(rng, 300) - np.outer(y, np.log(2) + 0.6 * PLANTED)
+    is_gap = logs < rng.normal(10.5, 0.3, logs.shape)
+    lowest = logs.min(axis=0, where=~is_gap, initial=12) - np.log(2)
+    assert_only_planted(compared(np.where(is_gap, lowest * (fill != "one"), logs), y), found=12)
+
+
+@pytest.mark.parametrize("header", ["extraction_batch", "Run day", "AnalyticalBatch"])
+def test_batches_under_other_headers(rng, outcome, header):
+    batch = rng.integers(4, size=200)
+    y = outcome(rng.random(200) < np.where(batch % 2, 0.2, 0.8))
+    logs = biology(rng, 200) + rng.normal(0, 0.5, (4, SIZE))[batch] + np.outer(y, PLANTED)
+    result = compared(logs, y, **{header: batch})
+    assert_only_planted(result)
+    assert f"{header} (4 groups)" in result.summary()
+
+
+@pytest.mark.parametrize(
+    ("header", "options"), [("acquired", {}), ("drawn", {"covariates": "drawn"})]
+)
+def test_dates_are_an_order_or_a_number(rng, header, options):
+    place = rng.permutation(200)
+    y = rng.random(200) < 0.1 + 0.004 * place
+    logs = biology(rng, 200) + np.outer(place, rng.normal(0, 0.003, SIZE)) + np.outer(y, PLANTED)
+    times = (pd.Timestamp("2020-01-01") + pd.to_timedelta(place, "h")).astype(str).to_numpy()
+    assert_only_planted(compared(logs, y, options, **{header: times}))
+
+
+def test_treated_cages_of_mice_with_several_visits(rng):
+    mouse, cage = np.arange(120) // 3, np.arange(120) // 12
+    logs = biology(rng, 120) + rng.normal(0, 0.3, (40, SIZE))[mouse]
+    logs += rng.normal(0, 0.3, (10, SIZE))[cage] + np.outer(cage % 2, 2 * PLANTED)
+    assert_only_planted(compared(logs, cage % 2 == 1, {"subject": "m"}, m=mouse, cage=cage))
+
+
+@pytest.mark.parametrize(
+    ("y", "obs", "message"),
+    [
+        (halves(60), {"x": np.r_[-999, np.linspace(20, 80, 59)]}, "has -999, which looks like"),
+        (np.r_[9, 9, halves(58)], {"x": np.linspace(20, 80, 60)}, "has 9, which looks like"),
+        (halves(60), {"x": [f"{k % 28}.{k % 12}.20" for k in range(60)]}, "nothing to test"),
+        (halves(60), {"x": 1, "Technical replicate": [1, 2, 3] * 20}, "column `specimen`"),
+    ],
+)
+def test_metadata_that_would_mislead(rng, y, obs, message):
+    with pytest.raises(InputError, match=message):
+        compared(biology(rng, 60), y, {"covariates": "x"}, **obs)

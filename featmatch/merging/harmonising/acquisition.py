@@ -23,6 +23,10 @@ _CELLS_PER_BLOCK = 250_000
 _FEWEST_PER_BLOCK = 64
 MOST_PROBE_FEATURES = 1000
 PLATE_HEADER = re.compile(r"plate[\W_]*(id|no|nr|number|name)?\W*", re.IGNORECASE)
+_TIME_HEADER = re.compile(
+    r"acquired(.?(at|on))?|(acquisition|injection|run).?(date.?)?time(stamp)?|acquisition.?date",
+    re.IGNORECASE,
+)
 
 
 @dataclass(frozen=True)
@@ -87,7 +91,12 @@ class Acquisition:
 
     @cached_property
     def injection_order(self) -> Floats:
-        return as_number(self._metadata("injection_order")).to_numpy()
+        """As declared; or else by the times of acquisition, if no two are alike."""
+        order = as_number(self._metadata("injection_order"))
+        for header in filter(_TIME_HEADER.fullmatch, map(str, self.samples)):
+            if order.isna().all() and (days := as_days(self.samples[header])).dropna().is_unique:
+                order = days.rank()
+        return order.to_numpy()
 
     @cached_property
     def probe(self) -> Places:
@@ -120,6 +129,14 @@ class Acquisition:
             if name in self.samples and self.samples[name].notna().any():
                 return self.samples[name]
         return pd.Series(np.nan, index=self.samples.index)
+
+
+def as_days(column: pd.Series) -> pd.Series:
+    """Days since 1970 for dates and times such as 2020-12-31 08:00; NaN for other cells."""
+    text = as_text(column)
+    is_date = text.fillna("").astype(str).str.match(r"\d{4}-\d\d-\d\d")
+    times = pd.to_datetime(text.where(is_date), format="ISO8601", errors="coerce", utc=True)
+    return (times - pd.Timestamp(0, tz="UTC")) / pd.Timedelta(days=1)
 
 
 def _codes(labels: pd.Series) -> Places:
