@@ -16,13 +16,7 @@ from featmatch.comparison.linear_models import (
     RandomIntercepts,
     averaging,
 )
-from featmatch.merging.harmonising.acquisition import (
-    PLATE_HEADER,
-    Acquisition,
-    Flags,
-    Floats,
-    Places,
-)
+from featmatch.merging.harmonising.acquisition import Acquisition, Flags, Floats, Places
 from featmatch.model.wording import joined
 from featmatch.outcomes import as_labels, header_pattern, indicators, names_groups
 
@@ -94,18 +88,18 @@ class Design:
         factors = {"batch": run.batch, "plate": run.plate} if "batch" in steps else {}
         batches = pd.DataFrame(factors, index=range(len(run.rows))).loc[self.rows]
         order = run.injection_order[self.rows]
-        # The summary names each term once, though a user may have asked for the batch too.
-        covariates = covariates.loc[self.rows]
+        batch, covariates = _codes(batches), covariates.loc[self.rows]
         if factors:
-            covariates = covariates.join(_further_batches(run, self.rows, [*covariates, tested]))
+            metadata = run.samples.iloc[self.rows].set_axis(self.rows)
+            covariates = covariates.join(_further_batches(metadata, batch, [*covariates, tested]))
         self.terms, self.columns = _covariate_terms(covariates, outcome)
+        # The summary names each term once, though a user may have asked for the batch too.
         asked = {term.name.casefold() for term in self.terms}
         self.terms += [
             Term(str(name), count)
             for name, count in batches.nunique().items()
             if count > 1 and name not in asked
         ]
-        batch = _codes(batches)
         self.batch_terms = _polynomials(batch, np.full(len(batch), np.nan), 0)[0]
         self.follows_order = False
         if "drift" in steps and np.isfinite(order).any():
@@ -135,16 +129,16 @@ class Design:
             self.samples = self.samples.assign(cluster=stretch, grouped_by=BLOCK)
 
 
-def _further_batches(run: Acquisition, rows: Places, taken: Collection[str]) -> pd.DataFrame:
-    """Columns such as `extraction_batch` or `run day`, if they put these injections in groups."""
-    found = {}
-    for header in filter(_PROCESSING_HEADER.fullmatch, map(str, run.samples)):
-        if header == "batch" or PLATE_HEADER.fullmatch(header) or header in taken:
-            continue
-        labels = as_labels(run.samples[header].iloc[rows]).set_axis(rows)
-        if 2 * labels.nunique() <= len(rows):
-            found[header] = labels
-    return pd.DataFrame(found, index=rows)
+def _further_batches(samples: pd.DataFrame, batch: Places, taken: Collection[str]) -> pd.DataFrame:
+    """Columns such as `extraction_batch` or `run day`, if they divide the batches into groups."""
+    headers = [h for h in map(str, samples) if _PROCESSING_HEADER.fullmatch(h) and h not in taken]
+    found = {
+        header: labels
+        for header in headers
+        if 2 * (labels := as_labels(samples[header])).nunique() <= len(samples)
+        and labels.groupby(batch).nunique().max() > 1
+    }
+    return pd.DataFrame(found, index=samples.index)
 
 
 def _stretches(samples: pd.DataFrame, batch: Places, order: Floats) -> pd.Series | None:

@@ -232,8 +232,9 @@ def _testing(methods: Methods) -> Iterator[str]:
         yield from corrections_in_methods(methods.corrections, steps=CORRECTED_FIRST)
         if any(study.has_non_detects for study in tested):
             yield (
-                "Non-detects were set to their expected value below the detection limit, from a "
-                "Kaplan-Meier estimate of the feature's distribution."
+                "Non-detects, and any constant that stood in for them, were set to their expected "
+                "value below the detection limit, from a Kaplan-Meier estimate of the feature's "
+                "distribution."
             )
         if any(study.has_unmeasured_batches for study in tested):
             yield "A batch that lacked a feature beyond chance was taken not to have measured it."
