@@ -49,10 +49,11 @@ class Normal(NamedTuple):
 
 # A pair's log odds before its evidence: the prior of each trait's coefficient
 
-ODDS_LONE_PAIR = Normal(1.0, 1.0)
+ODDS_LONE_PAIR = Normal(1.5, 0.8)
 """Two features of one mass, with no rivals, are more often one ion than not."""
-ODDS_STRENGTH = Normal(0.3, 0.3)
-"""Per standard deviation of each level. Strong features are mostly real compounds, and shared."""
+ODDS_STRENGTH, WEAKEST_LEVEL = Normal(0.3, 0.3), -0.5
+"""Per standard deviation of each level. Strong features are mostly real compounds, and shared.
+Among the weak ones the level says little, since tables are cut off at very different depths."""
 ODDS_BOTH_STRONG = Normal(0.2, 0.15)
 """Per product of the two levels above their means. A compound that stands out in one study does so
 in the other, so a weak feature of its mass is more likely something else."""
@@ -61,7 +62,7 @@ PANEL_SIZE, PANEL_STEEPNESS, PANEL_LEVEL = 500, 4, 2.5
 power of its smallness. Whatever its level there, each counts as so many deviations strong."""
 ODDS_CROWD = Normal(-1.3, 0.3)
 """Per log size of the group: of n isomers, each is the partner in about one case of n."""
-ODDS_DOMINANCE, LEAST_DOMINANCE = Normal(0.7, 0.45), -5.0
+ODDS_DOMINANCE, LEAST_DOMINANCE = Normal(0.6, 0.25), -5.0
 """Per log share of the intensity at a feature's mass, beyond an equal share. One study's main
 isomer is mostly the other's too."""
 ODDS_ONE_IS_ISOTOPE, ODDS_ONE_IS_BY_PRODUCT = Normal(-0.5, 0.5), Normal(-0.9, 0.3)
@@ -217,7 +218,7 @@ HOMOLOGUE_COUNTS = _by_class(
 """Only matches follow their homologues."""
 ANALOGUE_LOG_MASS, ANALOGUE_DEFECT = 0.2, 80.0
 """Compounds of one sort lie about so close in log mass, and in mass defect in ppm."""
-ANALOGUE_BANDWIDTH, ANALOGUE_PSEUDO_PAIRS = 0.06, 0.3
+ANALOGUE_BANDWIDTH, ANALOGUE_PSEUDO_PAIRS = 0.06, 0.8
 """As for the cloud of all pairs."""
 ANALOGUE_COUNTS = _by_class(
     ("follows",),
@@ -272,13 +273,13 @@ SHAPE_PSEUDO_PAIRS = 30
 
 # Trust in what depends on the samples
 
-FULL_TRUST_LEVEL, FULL_TRUST_SPREAD, FULL_TRUST_SHAPE, FULL_TRUST_CORRELATION = 0.5, 0.7, 0.5, 0.7
+FULL_TRUST_LEVEL, FULL_TRUST_SPREAD, FULL_TRUST_SHAPE, FULL_TRUST_CORRELATION = 0.5, 0.7, 0.5, 0.9
 """A trait counts in full once it correlates so well between the studies, over the likely pairs, and
 in proportion below that. Where it agrees less, the pairs that were chosen for agreeing make up much
 of what is seen."""
 LEAST_RELIABILITY = 0.3
 """Correlations from few samples agree less for noise alone. That is allowed for, down to this share
-of signal in each study."""
+of signal in each study, and so are wrong pairs."""
 APART_IN_TIME, APART_IN_MASS = 0.01, 3.0
 """Trust in correlations comes from features this far apart, in shares of the run and in Da. The
 ions of one compound correlate in any samples, and bear out a wrong pair as well as a right one."""

@@ -167,7 +167,8 @@ class Correlation(Term):
     def _agreement(self, weights: Floats) -> float:
         """How well the correlations of different compounds agree between the studies.
 
-        It is taken over the strongest likely pairs, and corrected for the noise of few samples.
+        It is taken over the strongest likely pairs, and corrected for the noise of few samples and
+        for the expected share of wrong pairs. With coarse masses most are wrong at first.
         """
         candidates = self._candidates
         best = np.argsort(-weights * self._known * candidates.strength)[:PAIRS_FOR_TRUST]
@@ -178,6 +179,7 @@ class Correlation(Term):
         is_near = np.abs(mass[first] - mass[second]) < priors.APART_IN_MASS
         is_near |= np.abs(time[first] - time[second]) < priors.APART_IN_TIME
         weights = weights[first] * weights[second] * ~is_near + 1e-12
+        both_right = max(weights @ weights / weights.sum(), priors.LEAST_RELIABILITY)
         correlations, reliability = [], 1.0
         for side, features in ((candidates.a, pairs.rows), (candidates.b, pairs.columns)):
             profiles = side.profiles[features]
@@ -185,7 +187,8 @@ class Correlation(Term):
             noise = 1 / side.study.n_obs if side.study.n_obs else 0
             variance = np.cov(found, aweights=weights, ddof=0) + 1e-9
             reliability *= max(1 - noise / variance, priors.LEAST_RELIABILITY)
-        return weighted_correlation(correlations[0], correlations[1], weights) / reliability**0.5
+        agreement = weighted_correlation(correlations[0], correlations[1], weights)
+        return agreement / (both_right * reliability**0.5)
 
 
 def _predictors(agreement: Floats, weights: Floats) -> Floats:

@@ -75,7 +75,8 @@ def _panel_probability(side: Side) -> float:
 
 def _levels(side: Side) -> Floats:
     """Standard scores, or near 0 in a panel, whose weak features are real compounds too."""
-    return (1 - _panel_probability(side)) * standard_scores(side.column("level"))
+    scores = (1 - _panel_probability(side)) * standard_scores(side.column("level"))
+    return np.maximum(scores, priors.WEAKEST_LEVEL)
 
 
 def _log_coeluting(side: Side) -> Floats:
