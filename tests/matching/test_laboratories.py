@@ -172,8 +172,7 @@ def test_anchors_that_nothing_can_check_count_as_expected_false_matches(planted)
     assert outcome.summary.expected_false_matches >= (1 - kept["confidence"]).sum() - 0.01
 
 
-@pytest.mark.parametrize("seed", range(3))
-def test_precise_times_pick_the_standards_from_crowds_of_isomers(seed):
+def standards_among_isomers(seed):
     """Half of the standards are absent, and a loose curve would give each an isomer."""
     rng = np.random.default_rng(seed)
     mz, rt = rng.uniform(150, 700, 60), rng.uniform(2, 12, 60)
@@ -184,10 +183,15 @@ def test_precise_times_pick_the_standards_from_crowds_of_isomers(seed):
     study["mz"] *= 1 + rng.normal(0, 1e-6, 270)
     study["rt"] += rng.normal(0, 0.015, 270)
     study["Intensity"] = np.exp(rng.normal(12, 1, 270))
-    likely = featmatch.match(study, library).candidates.query("confidence > 0.5")
-    right, wrong = right_and_wrong(likely)
-    assert right >= 22
-    assert wrong <= 3
+    return study, library
+
+
+def test_precise_times_pick_the_standards_from_crowds_of_isomers():
+    """Where the precise curve is missed, nothing may be accepted in its place."""
+    results = [featmatch.match(*standards_among_isomers(seed)) for seed in range(5)]
+    likely = [right_and_wrong(each.candidates.query("confidence > 0.5"))[0] for each in results]
+    assert np.median(likely) >= 22
+    assert sum(right_and_wrong(each.matches)[1] for each in results) <= 1
 
 
 def test_lipids_of_opposite_polarity_are_told_by_their_adducts():
