@@ -134,10 +134,13 @@ def msdial(table: Table) -> Table:
             marks[-2 * n :] = ["Average"] * n + ["Stdev"] * n
     if len(table.above) == len(_MSDIAL_ROWS) and not any(c.facts for c in table.columns):
         # The labels of those rows go when the column of spectra is deleted.
-        facts = [dict(zip(_MSDIAL_ROWS, c.above, strict=True)) for c in table.columns]
-        labelled = zip(table.columns, facts, strict=True)
         table = table.with_columns(
-            [replace(c, facts=own) if all(own.values()) else c for c, own in labelled]
+            [
+                replace(c, facts=dict(zip(_MSDIAL_ROWS, c.above, strict=False)))
+                if all(c.above)
+                else c
+                for c in table.columns
+            ]
         )
     types = {sample_type_from_label(column.facts.get("sample_type")) for column in table.columns}
     columns = []
