@@ -2,6 +2,7 @@
 
 import warnings
 from collections.abc import Collection, Iterable, Mapping, Sequence
+from dataclasses import replace
 
 import pandas as pd
 
@@ -24,7 +25,7 @@ from featmatch.comparison.inputs import (
     open_input,
     split_studies,
 )
-from featmatch.comparison.records import Methods, Question, StudyEffects
+from featmatch.comparison.records import SD_PER_UNIT, Methods, Question, StudyEffects
 from featmatch.comparison.result import Comparison
 from featmatch.comparison.selection import select_samples
 from featmatch.comparison.text import cautions_about
@@ -39,6 +40,9 @@ from featmatch.model.wording import joined, quoted
 from featmatch.outcomes import Classes, Contrast, Sheets, named_classes
 from featmatch.readers import StudySource
 from featmatch.result import MatchResult
+
+_MOST_SPREAD_RATIO = 8
+"""If a numeric outcome varies so many times more in one study, it is not on the same scale."""
 
 
 def compare(
@@ -126,6 +130,7 @@ def compare(
     asked = None if selection else _asked_contrast(brought, case, control)
     used = in_one_direction([by_name[n] for n in names if n in by_name], asked, direction or {})
     _require_something_to_test(used, sampled)
+    used = _by_scale(used)
 
     features = described_features(source, studies)
     used = where_in_doubt(used, as_text(features.reindex(columns=["method"])["method"]))
@@ -276,6 +281,32 @@ def _require_something_to_test(used: Sequence[StudyEffects], sampled: Sequence[s
         f"list that was selected for it, which only other data can test. {remedy} If no feature "
         "was left out, add --selected none."
     )
+
+
+def _by_scale(studies: Sequence[StudyEffects]) -> list[StudyEffects]:
+    """The studies, with a kind of effect for each scale of a numeric outcome, such as m and cm.
+
+    An effect's standard error is about 1 / (sqrt(n) x the outcome's standard deviation).
+    """
+    errors = {
+        one.design.name: one.table["se"].median() * one.design.n_subjects**0.5
+        for one in studies
+        if one.design.unit.startswith(SD_PER_UNIT)
+    }
+    first_on_scale: dict[str, str] = {}
+    for name, error in errors.items():
+        alike = (
+            k for k in errors if 1 / _MOST_SPREAD_RATIO < errors[k] / error < _MOST_SPREAD_RATIO
+        )
+        first_on_scale[name] = next(alike, name)
+    if len(set(first_on_scale.values())) < 2:
+        return list(studies)
+    return [
+        replace(one, design=replace(one.design, unit=f"{one.design.unit} on the scale of {first}"))
+        if (first := first_on_scale.get(one.design.name))
+        else one
+        for one in studies
+    ]
 
 
 def _question(studies: Sequence[StudyEffects], fdr: float) -> Question:

@@ -92,7 +92,7 @@ def select_samples(
     keep(obs["sample_type"] == "sample", CONTROLS)
     real, column = obs, sample_column(obs, outcome, "--outcome")
     outcome = str(column.name)
-    values, contrast = _outcomes(column, case, control)
+    values, contrast = _outcomes(column, study, case, control)
     keep(known_outcomes(column, case, control).notna(), f"without a value of {outcome}")
     keep(values.notna(), "in neither group")
     keep(has_values(data, obs.index), "without any values")
@@ -139,13 +139,19 @@ def select_samples(
 
 
 def _outcomes(
-    column: pd.Series, case: Classes, control: Classes
+    column: pd.Series, study: pd.Series, case: Classes, control: Classes
 ) -> tuple[pd.Series, Contrast | None]:
     """A numeric outcome as it is; otherwise 1 for cases, 0 for controls and NaN for the rest."""
     labels = known_outcomes(column, case, control)
     classes = sorted(labels.dropna().unique())
     if case is None and control is None and len(classes) > 2:
         if (numbers := as_numbers(labels)) is not None:
+            if numbers.groupby(study).nunique().max() == 2:
+                raise InputError(
+                    f"The outcome {column.name!r} has at most two values in each study, but "
+                    f"{quoted(classes)} in all. Code the groups alike, or name them with --case "
+                    "and --control."
+                )
             return without_missing_code(numbers, "--outcome"), None
         if len(classes) > MOST_CLASSES:
             raise InputError(

@@ -272,3 +272,19 @@ def test_a_shift_of_most_features_that_no_single_study_shows_is_no_finding(cohor
     unchanged = effects(merged(**studies)).loc[study.var_names[70:]]
     assert (unchanged["q_value"] <= 0.05).sum() <= 1
     assert unchanged["depends_on_dilution"].mean() > 0.5
+
+
+def test_an_outcome_in_two_units_is_not_pooled(cohort, merged):
+    height = 1.6 + 0.2 * (np.arange(60) % 2) + np.linspace(0, 0.05, 60)
+    studies = merged(a=cohort(height=height), b=cohort(seed=1, height=100 * height))
+    result = compare(studies, outcome="height")
+    top = result.effects[:5]
+    assert top["effect"].isna().all() and "on the scale of b" in result.summary()
+    assert (top["p_value"] < top[["p_value_a", "p_value_b"]].min(axis=1)).all()
+
+
+def test_groups_that_the_studies_number_differently_are_refused(cohort, merged):
+    studies = merged(a=cohort(outcome=[0, 1] * 30), b=cohort(seed=1, outcome=[2, 1] * 30))
+    with pytest.raises(InputError, match="Code the groups alike"):
+        compare(studies, outcome="outcome")
+    assert compare(studies, outcome="outcome", case=1).effects["replicates"].sum() >= 5
