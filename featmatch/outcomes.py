@@ -9,7 +9,6 @@ import pandas as pd
 from anndata import AnnData
 from numpy.typing import NDArray
 
-from featmatch.merging.harmonising.acquisition import as_days
 from featmatch.model.columns import as_text
 from featmatch.model.errors import InputError
 from featmatch.model.wording import quoted
@@ -160,8 +159,9 @@ def _numbers_or_labels(column: pd.Series) -> pd.Series:
         return labels
     if (numbers := as_numbers(labels)) is not None:
         return numbers if names_groups(numbers) else without_missing_code(numbers, "--covariate")
-    if labels.nunique() > MOST_CLASSES and (days := as_days(labels)).count() == labels.count():
-        return days
+    dates = pd.to_datetime(labels, format="ISO8601", errors="coerce", utc=True)
+    if labels.nunique() > MOST_CLASSES and dates.count() == labels.count():
+        return (dates - dates.min()) / pd.Timedelta(days=1)
     parsed = pd.to_numeric(labels.dropna().drop_duplicates(), errors="coerce")
     if parsed.count() > MOST_CLASSES:
         raise InputError(

@@ -16,9 +16,15 @@ from featmatch.comparison.linear_models import (
     RandomIntercepts,
     averaging,
 )
-from featmatch.merging.harmonising.acquisition import Acquisition, Flags, Floats, Places
+from featmatch.merging.harmonising.acquisition import (
+    Acquisition,
+    Flags,
+    Floats,
+    Places,
+    further_batches,
+)
 from featmatch.model.wording import joined
-from featmatch.outcomes import as_labels, header_pattern, indicators, names_groups
+from featmatch.outcomes import indicators, names_groups
 
 FEWEST_SUBJECTS = 3
 """In each group; and of those in whom a feature is detected."""
@@ -29,10 +35,6 @@ BEYOND_CHANCE = 0.01
 ORDER = "injection order"
 BLOCK = "block of injections"
 
-_PROCESSING_HEADER = header_pattern(
-    r"(.*[\W_]|.*(?-i:[a-z](?=[A-Z])))?(batch|plate|rack|tray|operator|instrument|"
-    r"(run|acquisition|analysis|extraction|prep(aration)?)[\W_]*(day|date))"
-)
 _MOST_DEGREE = 12
 _FEWEST_BLOCKS = 6
 _BLOCKS_PER_DEGREE = 4
@@ -91,7 +93,10 @@ class Design:
         batch, covariates = _codes(batches), covariates.loc[self.rows]
         if factors:
             metadata = run.samples.iloc[self.rows].set_axis(self.rows)
-            covariates = covariates.join(_further_batches(metadata, batch, [*covariates, tested]))
+            further = further_batches(metadata, batch)
+            covariates = covariates.join(
+                further.drop(columns=[*covariates, tested], errors="ignore")
+            )
         self.terms, self.columns = _covariate_terms(covariates, outcome)
         # The summary names each term once, though a user may have asked for the batch too.
         asked = {term.name.casefold() for term in self.terms}
@@ -127,18 +132,6 @@ class Design:
             self.terms.append(Term(ORDER, degree=degree))
         if has_blocks:
             self.samples = self.samples.assign(cluster=stretch, grouped_by=BLOCK)
-
-
-def _further_batches(samples: pd.DataFrame, batch: Places, taken: Collection[str]) -> pd.DataFrame:
-    """Columns such as `extraction_batch` or `run day`, if they divide the batches into groups."""
-    headers = [h for h in map(str, samples) if _PROCESSING_HEADER.fullmatch(h) and h not in taken]
-    found = {
-        header: labels
-        for header in headers
-        if 2 * (labels := as_labels(samples[header])).nunique() <= len(samples)
-        and labels.groupby(batch).nunique().max() > 1
-    }
-    return pd.DataFrame(found, index=samples.index)
 
 
 def _stretches(samples: pd.DataFrame, batch: Places, order: Floats) -> pd.Series | None:

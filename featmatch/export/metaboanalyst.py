@@ -18,11 +18,11 @@ from anndata import AnnData
 from featmatch.export.tables import write_csv, write_feature_csv
 from featmatch.merging.harmonising import corrected_logs, corrections_of
 from featmatch.merging.harmonising.acquisition import (
-    PLATE_HEADER,
     Flags,
     Floats,
     Places,
     fit_groups,
+    further_batches,
 )
 from featmatch.merging.harmonising.batches import (
     MAX_LEVELS,
@@ -94,7 +94,7 @@ def _levelled_logs(
     if not is_sample.any():
         return logs
     terms = group_terms(groups[is_sample])
-    stratum = _strata(merged, rows[is_sample], terms)
+    stratum = _strata(merged, rows[is_sample], terms, name)
     share = share_within(terms, stratum) if terms.shape[1] else 1.0
     if share < _LEAST_SHARE_WITHIN:
         raise _refusal(
@@ -151,7 +151,7 @@ def _filled_logs(merged: AnnData, rows: Places, columns: Places) -> tuple[Floats
     return logs, is_raw
 
 
-def _strata(merged: AnnData, rows: Places, terms: Floats) -> Places:
+def _strata(merged: AnnData, rows: Places, terms: Floats, label: str | None) -> Places:
     """Number these samples by their study and, unless that step is off, their batch and plate.
 
     If the groups of `terms` were not injected in random order, short stretches of the run are
@@ -160,7 +160,10 @@ def _strata(merged: AnnData, rows: Places, terms: Floats) -> Places:
     obs = merged.obs.iloc[rows]
     keys = ["study"]
     if any(done.has("batch") for done in corrections_of(merged)):
-        keys += [name for name in obs if _BATCH.fullmatch(name) or PLATE_HEADER.fullmatch(name)]
+        further = further_batches(obs, study_numbers(merged)[rows])
+        keys += [
+            name for name in obs if _BATCH.fullmatch(name) or (name in further and name != label)
+        ]
     stratum = obs[keys].astype(str).groupby(keys, dropna=False).ngroup().to_numpy()
     for _, order in obs.filter(regex="^injection_order").items():
         stretch = as_number(order).groupby(stratum).rank().sub(1).fillna(-1) // _SAMPLES_PER_STRETCH

@@ -125,3 +125,16 @@ def test_a_change_in_most_features_is_not_exported_as_a_fall_in_the_rest(planted
         exported(planted, studies, tmp_path / "refused")
     planted(studies).write(tmp_path / "plain", report=False)
     assert "removed as dilution" in (tmp_path / "plain" / "run.json").read_text()
+
+
+def test_a_batch_under_another_header_is_no_finding(planted, study, tmp_path):
+    rng, day = np.random.default_rng(0), np.arange(60) // 30
+    classes = np.where((np.arange(60) % 6 == 0) ^ (day == 1), "case", "control")
+    obs = {"class": classes, "extraction day": day}
+    studies = {name: study(60, samples=[f"{name}{n}" for n in range(60)], obs=obs) for name in "ab"}
+    offsets = rng.normal(0, 0.5, (2, 60))[day]
+    for one in studies.values():
+        one.X = rng.lognormal(12 + offsets, 0.5)
+    _, labels, values, _ = exported(planted, studies, tmp_path)
+    groups = (np.log(values.loc[:, labels == group]) for group in ("case", "control"))
+    assert (ttest_ind(*groups, axis=1).pvalue < 0.05).mean() < 0.15

@@ -22,7 +22,13 @@ Places = NDArray[np.intp]
 _CELLS_PER_BLOCK = 250_000
 _FEWEST_PER_BLOCK = 64
 MOST_PROBE_FEATURES = 1000
-PLATE_HEADER = re.compile(r"plate[\W_]*(id|no|nr|number|name)?\W*", re.IGNORECASE)
+_PLATE_HEADER = re.compile(r"plate[\W_]*(id|no|nr|number|name)?\W*", re.IGNORECASE)
+_PROCESSING_HEADER = re.compile(
+    r"(.*[\W_]|.*(?-i:[a-z](?=[A-Z])))?(batch|plate|rack|tray|operator|instrument|"
+    r"(run|acquisition|analysis|extraction|prep(aration)?)[\W_]*(day|date))"
+    r"[\W_]*(id|no|nr|number|name)?\W*",
+    re.IGNORECASE,
+)
 _TIME_HEADER = re.compile(
     r"acquired(.?(at|on))?|(acquisition|injection|run).?(date.?)?time(stamp)?|acquisition.?date",
     re.IGNORECASE,
@@ -86,7 +92,7 @@ class Acquisition:
     @cached_property
     def plate(self) -> Places:
         """Like `batch`, from a column such as `plate` or `Plate ID`."""
-        header = next(filter(PLATE_HEADER.fullmatch, map(str, self.samples)), "plate")
+        header = next(filter(_PLATE_HEADER.fullmatch, map(str, self.samples)), "plate")
         return _codes(self._metadata(header))
 
     @cached_property
@@ -94,8 +100,10 @@ class Acquisition:
         """As declared; or else by the times of acquisition, if no two are alike."""
         order = as_number(self._metadata("injection_order"))
         for header in filter(_TIME_HEADER.fullmatch, map(str, self.samples)):
-            if order.isna().all() and (days := as_days(self.samples[header])).dropna().is_unique:
-                order = days.rank()
+            text = as_text(self.samples[header])
+            times = pd.to_datetime(text, format="ISO8601", errors="coerce", utc=True)
+            if order.isna().all() and times.count() == text.count() and times.dropna().is_unique:
+                order = times.rank()
         return order.to_numpy()
 
     @cached_property
@@ -131,12 +139,15 @@ class Acquisition:
         return pd.Series(np.nan, index=self.samples.index)
 
 
-def as_days(column: pd.Series) -> pd.Series:
-    """Days since 1970 for dates and times such as 2020-12-31 08:00; NaN for other cells."""
-    text = as_text(column)
-    is_date = text.fillna("").astype(str).str.match(r"\d{4}-\d\d-\d\d")
-    times = pd.to_datetime(text.where(is_date), format="ISO8601", errors="coerce", utc=True)
-    return (times - pd.Timestamp(0, tz="UTC")) / pd.Timedelta(days=1)
+def further_batches(samples: pd.DataFrame, batch: Places) -> pd.DataFrame:
+    """Columns such as `extraction_batch` or `run day`, if they divide the batches into groups."""
+    found = {
+        header: labels
+        for header in filter(_PROCESSING_HEADER.fullmatch, map(str, samples))
+        if 2 * (labels := as_text(samples[header])).nunique() <= len(samples)
+        and labels.groupby(batch).nunique().max() > 1
+    }
+    return pd.DataFrame(found, index=samples.index)
 
 
 def _codes(labels: pd.Series) -> Places:
