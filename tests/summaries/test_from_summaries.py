@@ -36,7 +36,7 @@ def test_summaries_match_as_the_samples_do(simulation):
 def test_correlations_help_where_masses_are_coarse(simulation):
     a, b = (simulation.studies[name].copy() for name in "ab")
     for study in (a, b):
-        study.var = pd.DataFrame({"mz": (study.var["mz"] / 10).round() + 100})
+        study.var = pd.DataFrame({"mz": (study.var["mz"] / 5).round() + 100})
     options = {"names": ["a", "b"], "mz_shift": 0}
 
     def score(*inputs):
