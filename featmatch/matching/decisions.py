@@ -32,7 +32,8 @@ def apply_decisions(
     by_studies: dict[tuple[str, str | None], list[Decision]] = {}
     for decision in decisions:
         by_studies.setdefault((decision.study_a, decision.study_b), []).append(decision)
-    decided, changes = dict(pairs), []
+    decided = dict(pairs)
+    changes: list[Change] = []
     for (a, b), pair in pairs.items():
         if rows := by_studies.get((a, b)):
             before = _with_rows_for(rows, pair, studies[a].var, studies[b].var)
@@ -124,8 +125,8 @@ def condition(
         share = np.divide(room, wanted, out=np.ones_like(room), where=wanted > room)
         return kept + gain * share.min(axis=0)
 
-    is_excluded = rejected | totals(forced * 1.0).any(axis=0)
-    is_settled = is_excluded | totals(rejected * 1.0).any(axis=0)
+    is_excluded = rejected | totals(forced.astype(float)).any(axis=0)
+    is_settled = is_excluded | totals(rejected.astype(float)).any(axis=0)
     remainder = np.maximum(1 - totals(confidence * rejected).max(axis=0), _LEAST_REMAINDER)
     # The other pairs give way to the rivals, so they take up no room here.
     settled = np.where(is_excluded, forced, confidence * is_settled)

@@ -22,8 +22,8 @@ _CHECK_INPUTS = (
     "neutral masses."
 )
 _NO_DRIFT = (
-    "Retention times are related, but follow no drift curve, as with two column chemistries. So "
-    "the studies have no common RT scale."
+    "Retention times are related, but loosely or in reverse order, as with two column "
+    "chemistries. So the studies have no common RT scale."
 )
 _MODES = {1: "positive", -1: "negative"}
 # The warnings that begin so depend on which pairs are accepted, and are redone when those change.

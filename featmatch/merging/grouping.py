@@ -143,7 +143,7 @@ class _Compounds:
         self.of_feature[features[is_new]] = np.flatnonzero(is_free)[: is_new.sum()]
         self._count(features, self.of_feature[features], 1)
 
-    def have(self, compounds: Indices, studies: Indices) -> NDArray[np.uint8]:
+    def have(self, compounds: Indices, studies: Indices) -> NDArray[np.integer]:
         """Compounds x studies: 1 where the compound has a member from the study."""
         shifts = (7 - studies % 8).astype(np.uint8)
         return self.bits[np.ix_(compounds, studies // 8)] >> shifts & 1
@@ -275,7 +275,7 @@ class _Turn:
         )
 
     def _by_position(
-        self, own: Indices, compound: Indices, total: Floats, n_matched: Indices
+        self, own: Indices, compound: Indices, total: NDArray[np.number], n_matched: Indices
     ) -> tuple[Floats, Floats]:
         """Each option's odds against a new compound, and its probability among all its rivals.
 

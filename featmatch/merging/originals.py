@@ -50,7 +50,7 @@ class OriginalStudy:
             return np.ones(len(self.rows), dtype=bool)
         if "measured" in self.study.layers:
             layer = np.asarray(self.study.layers["measured"])
-            return layer[_as_slice(self.rows)][:, _as_slice(self.columns)].any(axis=1)
+            return np.asarray(layer[_as_slice(self.rows)][:, _as_slice(self.columns)].any(axis=1))
         # A table on disk has no layers. There, a specimen without any value was not injected.
         return np.isfinite(self.shared_values()).any(axis=1)
 

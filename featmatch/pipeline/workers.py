@@ -130,7 +130,9 @@ def _match_on(
 ) -> Matched:
     """`cancels` is for an executor that lives on; our own pool is stopped as a whole."""
     futures = [
-        executor.submit(_match_elsewhere, *(profiles[n] for n in task.names), task, __version__)
+        executor.submit(
+            _match_elsewhere, profiles[task.names[0]], profiles[task.names[1]], task, __version__
+        )
         for task in tasks
     ]
     try:

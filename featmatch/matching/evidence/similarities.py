@@ -120,7 +120,7 @@ def _followed_by_crossed(pairs: Pairs, first: Indices, second: Indices) -> Pairs
 
 
 def _has_enough(candidates: Candidates, known: NDArray[np.bool_]) -> bool:
-    return np.count_nonzero(known & candidates.is_real) >= priors.FEWEST_PAIRS
+    return int(np.count_nonzero(known & candidates.is_real)) >= priors.FEWEST_PAIRS
 
 
 def correlation_terms(candidates: Candidates) -> list[Term]:
@@ -185,7 +185,7 @@ class Correlation(Term):
             profiles = side.profiles[features]
             correlations.append(found := (profiles @ profiles.T)[first, second].astype(float))
             noise = 1 / side.study.n_obs if side.study.n_obs else 0
-            variance = np.cov(found, aweights=weights, ddof=0) + 1e-9
+            variance = float(np.cov(found, aweights=weights, ddof=0)) + 1e-9
             reliability *= max(1 - noise / variance, priors.LEAST_RELIABILITY)
         agreement = weighted_correlation(correlations[0], correlations[1], weights)
         return agreement / (both_right * reliability**0.5)

@@ -160,9 +160,9 @@ def log_factor_of_shared_compounds(candidates: Candidates, curve: RtCurve | None
             (across.transposed(), decoys.transposed(), own_a, weight_b, weight_a),
         ):
             found = np.average(other.best(others_weight), weights=weight)
-            by_decoys = np.average(decoy.best(others_weight), weights=weight)
-            own = others_weight @ others_own.best(others_weight) + priors.PSEUDO_LOOK_ALIKES
-            own /= others_weight.sum()
+            by_decoys = float(np.average(decoy.best(others_weight), weights=weight))
+            n_own = others_weight @ others_own.best(others_weight) + priors.PSEUDO_LOOK_ALIKES
+            own = float(n_own / others_weight.sum())
             expected = priors.ISOMER_MARGIN * max(own, by_decoys * candidates.decoy_thinning)
             factors.append(_log_factor(found, expected, weight.sum() ** 2 / (weight @ weight)))
     return max(*factors, _log_factor_of_pairs(candidates, len(across.pairs)))
