@@ -24,10 +24,6 @@ PSEUDO_ISOMERS, PSEUDO_STRANGERS = 3, 2
 CROWD_KNOTS, CROWD_PSEUDO_PAIRS = np.array([0.0, 0.7, 1.4, 2.1]), 10.0
 """Isomers come in groups, so the chance classes' shares are learnt along the log size of the
 group, drawn toward the overall shares by so many pairs."""
-UNRIVALLED_WEIGHT = 0.1
-"""A pair that lost to a rival is surely no match. One without a rival may be a match that the
-model underrates, and would teach the isomer classes to look like matches, so it counts this
-little."""
 RIVALRY = 0.7
 """How far rivals for one feature are judged by their likelihood as a match alone. Not wholly,
 since the classes of chance pairs are only estimates."""
@@ -87,9 +83,6 @@ PARENT_STEPS = {
     "loss of a hexose": 162.05282,
 }
 """The parent's mass minus that of the ion that comes from it."""
-ODDS_COELUTING = Normal(-0.1, 0.1)
-"""Per log count of the features that elute alongside. An abundant compound brings dozens of
-artefacts, which differ between instruments."""
 ODDS_ION_CONFLICT = Normal(-4.0, 1.0)
 """Adducts, charges or isotopes that differ. Some producers only guess them, so it is no veto."""
 ODDS_MOST_PAIRS = 300

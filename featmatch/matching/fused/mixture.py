@@ -92,16 +92,12 @@ class Mixture:
         """What one term alone says of each pair, match against chance."""
         return np.log(self.as_match(fit.by_class) / self.as_chance(fit.by_class))
 
-    def learn(
-        self, matched: Floats, beaten: Floats, unrivalled: Floats, twin_share: float | None
-    ) -> None:
-        """Learn from how far each pair is a match, lost to a rival, or was left without one."""
+    def learn(self, matched: Floats, unmatched: Floats, twin_share: float | None) -> None:
+        """Learn from how far each pair counts as a match, and how far as none."""
         memberships = self.joint() * self._shares
-        for group, total in ((MATCHES, matched), (CHANCE, beaten + unrivalled)):
+        for group, total in ((MATCHES, matched), (CHANCE, unmatched)):
             memberships[group] *= total / memberships[group].sum(axis=0)
         self._set_shares(memberships, twin_share)
-        surely_no_match = beaten + priors.UNRIVALLED_WEIGHT * unrivalled
-        memberships[ISOMERS] *= surely_no_match / (beaten + unrivalled + 1e-9)
         # The floor keeps the products clear of subnormal numbers, which are very slow.
         single = np.maximum(memberships, 1e-12, dtype=np.float32)
         for fit in self.fits.values():

@@ -174,10 +174,8 @@ class Model:
 
     def _learn(self) -> None:
         matched, curve = self.weights, self.curve
-        unmatched = self.candidates.is_real - matched
-        beaten = np.clip(self._pairs.end_sums(matched) - 2 * matched, 0, unmatched)
         twin_share = curve.twin_share if curve else None
-        self._mixture.learn(matched, beaten, unmatched - beaten, twin_share)
+        self._mixture.learn(matched, self.candidates.is_real - matched, twin_share)
 
     def _project(self) -> None:
         """Score the pairs, and find the coupling in which each feature has at most one partner."""

@@ -64,7 +64,6 @@ def _traits(candidates: Candidates) -> list[tuple[Floats, priors.Normal]]:
         (share_a[pairs.rows] + share_b[pairs.columns] + 2 * crowd, priors.ODDS_DOMINANCE),
         (_one_has_parent(candidates, [-priors.CARBON_13]), priors.ODDS_ONE_IS_ISOTOPE),
         (_one_has_parent(candidates, priors.PARENT_STEPS.values()), priors.ODDS_ONE_IS_BY_PRODUCT),
-        (_log_coeluting(a)[pairs.rows] + _log_coeluting(b)[pairs.columns], priors.ODDS_COELUTING),
         (conflicts.astype(bool).astype(float), priors.ODDS_ION_CONFLICT),
     ]
 
@@ -77,19 +76,6 @@ def _levels(side: Side) -> Floats:
     """Standard scores, or near 0 in a panel, whose weak features are real compounds too."""
     scores = (1 - _panel_probability(side)) * standard_scores(side.column("level"))
     return np.maximum(scores, priors.WEAKEST_LEVEL)
-
-
-def _log_coeluting(side: Side) -> Floats:
-    """The log of how many features elute with each, less its mean. 0 without a time."""
-    time = side.column("rt")
-    ordered, reach = np.sort(time), priors.COELUTION * np.nanmax(time, initial=0)
-    places = np.argsort(time)
-    counts = np.empty(len(time))
-    counts[places] = ordered.searchsorted(ordered + reach, "right") - ordered.searchsorted(
-        ordered - reach
-    )
-    logs, known = np.log(counts), np.isfinite(time)
-    return np.where(known, logs - logs @ known / max(known.sum(), 1), 0)
 
 
 def _log_share(side: Side, isomers: Pairs) -> Floats:
