@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 from featmatch.matching import priors
 from featmatch.matching.candidates import Candidates
 from featmatch.matching.known_pairs import conflicting_ions
-from featmatch.matching.masses.window import Window
+from featmatch.matching.masses.window import NEAREST_FORMULA, Window, rounding_step
 from featmatch.matching.side import Side
 from featmatch.solvers.pairs import Floats, Pairs
 from featmatch.solvers.partial_matching import propagate_beliefs
@@ -54,14 +54,13 @@ def _traits(candidates: Candidates) -> list[tuple[Floats, priors.Normal]]:
     level_a, level_b = _levels(a)[pairs.rows], _levels(b)[pairs.columns]
     above_a, above_b = np.maximum(level_a, 0), np.maximum(level_b, 0)
     beside_panel = _panel_probability(a) * above_b + _panel_probability(b) * above_a
-    share_a, share_b = map(_log_share, (a, b), candidates.own_isomers)
     conflicts = conflicting_ions(a, b, pairs, candidates.window.shift)
     return [
         (np.ones(len(pairs)), priors.ODDS_LONE_PAIR),
         (level_a + level_b, priors.ODDS_STRENGTH),
         (above_a * above_b + priors.PANEL_LEVEL * beside_panel, priors.ODDS_BOTH_STRONG),
         (crowd, priors.ODDS_CROWD),
-        (share_a[pairs.rows] + share_b[pairs.columns] + 2 * crowd, priors.ODDS_DOMINANCE),
+        (_dominance(candidates), priors.ODDS_DOMINANCE),
         (_one_has_parent(candidates, [-priors.CARBON_13]), priors.ODDS_ONE_IS_ISOTOPE),
         (_one_has_parent(candidates, priors.PARENT_STEPS.values()), priors.ODDS_ONE_IS_BY_PRODUCT),
         (conflicts.astype(bool).astype(float), priors.ODDS_ION_CONFLICT),
@@ -76,6 +75,18 @@ def _levels(side: Side) -> Floats:
     """Standard scores, or near 0 in a panel, whose weak features are real compounds too."""
     scores = (1 - _panel_probability(side)) * standard_scores(side.column("level"))
     return np.maximum(scores, priors.WEAKEST_LEVEL)
+
+
+def _dominance(candidates: Candidates) -> Floats:
+    """The log shares of the two features among their isomers, beyond equal shares.
+
+    It counts less where a mass is so coarse that the features at it have many formulas.
+    """
+    share_a, share_b = map(_log_share, (candidates.a, candidates.b), candidates.own_isomers)
+    shares = share_a[candidates.pairs.rows] + share_b[candidates.pairs.columns]
+    rounding = rounding_step(candidates.a.mass, candidates.b.mass)
+    one_formula = min(NEAREST_FORMULA / max(candidates.formula_window.half_width, rounding), 1)
+    return one_formula * (shares + 2 * candidates.log_crowd)
 
 
 def _log_share(side: Side, isomers: Pairs) -> Floats:

@@ -13,7 +13,7 @@ import pandas as pd
 from featmatch.chemistry import ion_links
 from featmatch.chemistry.names import name_stem
 from featmatch.matching.masses.search import CONVINCING, LARGEST_OFFSET, UNIT_MASS, MassDifferences
-from featmatch.matching.masses.window import NOMINAL_MASS, PROTON, Window
+from featmatch.matching.masses.window import NEAREST_FORMULA, NOMINAL_MASS, PROTON, Window
 from featmatch.matching.side import Side
 from featmatch.model.errors import InputError
 from featmatch.solvers.pairs import Floats, Pairs
@@ -33,8 +33,6 @@ lipid tables of one polarity the ratio is typically 0.8, and between opposite on
 SERIES_SHARE = 0.5
 """Where this share of the masses that fit also fit two protons away, they form series of double
 bonds, and a wrong reading would look as good as the right one."""
-NEAREST_FORMULA = 0.036
-"""CH4 against O, in Da. A wider pile mixes formulas, and its count of pairs is less sure."""
 FEWEST_NAMES = 3
 """So many more shared names at one shift than at the other settle it."""
 

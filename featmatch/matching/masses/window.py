@@ -18,6 +18,8 @@ REFERENCE_MZ = 400.0
 PROTON = 1.007276
 NOMINAL_MASS = 1.0005
 """The step between the clusters of organic masses: 1 Da and the usual mass defect."""
+NEAREST_FORMULA = 0.036
+"""CH4 against O, in Da. A wider pile mixes formulas, and its count of pairs is less sure."""
 HOMOLOGUE_STEPS = (2.01565, 14.01565, 26.01565, 28.0313)
 """H2, CH2, C2H2 and C2H4: a double bond less, or a longer chain."""
 MOST_OWN_PAIRS = 2_000_000
