@@ -38,9 +38,9 @@ from featmatch.solvers.pairs import Floats, Indices
 
 # Fitted by log loss, on public studies of different laboratories and on cohorts cut into five. A
 # vote against counts less, since a study can miss a true partner in many ways.
-FOR, AGAINST, SURPRISE, SHARPNESS_POWER = 4.5, 1.5, 0.75, 1.5
+FOR, AGAINST, SURPRISE = 5.0, 1.5, 0.75
 # Two studies are half one witness if the doubt between them is this share of the doubt elsewhere.
-ALIKE = 0.1
+ALIKE = 0.03
 # Confidences are stored to six decimals.
 _LEAST = 1e-6
 _LEAST_DOUBT = 1e-3
@@ -176,7 +176,7 @@ class _Witnesses:
         alike = np.minimum.outer(alike, alike)
         n_alike = (alike / (alike + self._doubts[np.ix_(places, places)])).sum(axis=1)
         sharpness = _sharpness(in_favour) / _sharpness(self._candidates[a, b].confidence)
-        return novelty / n_alike * sharpness**SHARPNESS_POWER
+        return novelty / n_alike * sharpness
 
 
 def _sharpness(confidence: Floats) -> Floats:
