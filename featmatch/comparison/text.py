@@ -245,7 +245,7 @@ def _testing(methods: Methods) -> Iterator[str]:
         )
         yield _models(tested)
     if brought := [study for study in methods.studies if study.source != "samples"]:
-        yield f"Effects were taken as reported, without samples. {_contributions(brought)}"
+        yield _brought(brought)
     if any(study.source != "table" for study in methods.studies):
         is_difference = any(study.unit == SD for study in methods.studies)
         yield (
@@ -259,6 +259,29 @@ def _testing(methods: Methods) -> Iterator[str]:
             "the directions differed). Non-detects that the difference in level could explain were "
             "not taken as low."
         )
+
+
+def _brought(studies: Sequence[StudyDesign]) -> str:
+    if len(studies) > _MOST_STUDIES_NAMED:
+        return f"Effects were taken as each study had reported them. {_contributions(studies)}"
+    return " ".join(map(_reported_effects, studies))
+
+
+def _reported_effects(study: StudyDesign) -> str:
+    if study.source == "summary":
+        text = f"Study {study.name} shared a summary, with effects that featmatch had estimated"
+    else:
+        origin = "a list of significant features" if study.is_selected else "its own model"
+        text = f"The effects of study {study.name} came from {origin}, as {study.unit}"
+    if study.outcome or study.contrast:
+        classes = f" ({study.contrast})" if study.contrast else ""
+        text += f" for {study.outcome or 'the outcome'}{classes}"
+    if study.n_subjects:
+        cases = f" ({counted(study.n_cases, 'case')})" if study.n_cases else ""
+        text += f" in {counted(study.n_subjects, 'subject')}{cases}"
+    if study.adjusted_for:
+        text += f", adjusted for {joined(study.adjusted_for)}"
+    return text + ("; they were turned from the opposite comparison." if study.is_reversed else ".")
 
 
 def _models(studies: Sequence[StudyDesign]) -> str:

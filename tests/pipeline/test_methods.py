@@ -30,6 +30,19 @@ def test_two_cohorts_of_two_methods_give_one_row_for_each_specimen(tmp_path, cap
     assert "c18_neg and c18_neg, paired by name" in capsys.readouterr().out
 
 
+def test_methods_with_unrelated_names_are_paired_by_their_matches():
+    cohorts = {"a": {}, "b": {}}
+    for seed, methods in enumerate([("first", "lipids"), ("second", "amines")]):
+        studies = featmatch.simulate(n_features=120, n_samples=8, seed=seed).studies
+        for (name, study), method in zip(studies.items(), methods, strict=True):
+            study.var = study.var[["mz", "rt"]]
+            cohorts[name][method] = study
+    result = featmatch.match(cohorts)
+    methods = result.matches[["id_a", "id_b"]].map(lambda text: text.split(":")[0])
+    assert set(map(tuple, methods.to_numpy())) == {("first", "lipids"), ("second", "amines")}
+    assert [each["paired_by"] for each in result.run["pairs"][0]["methods"]] == ["matches"] * 2
+
+
 def test_methods_given_as_studies_get_the_advice_to_use_folders(study, planted):
     tables = {
         f"{cohort}_{mode}": study(samples=[f"{cohort}{n}_{mode}" for n in range(4)])
