@@ -110,6 +110,19 @@ def test_a_pile_of_homologues_at_another_mass_is_no_overlap(tables, shift):
     assert "features, m/z 4" in summary(result).verdict.text
 
 
+def test_twins_of_compounds_that_only_one_study_has_cast_no_doubt_on_the_shared_ones():
+    tables = []
+    for table, seed, offset in zip(
+        lipids(clutter=500, isomers=0.3, class_drift=0.1), (1, 2), (-350, 450), strict=True
+    ):
+        own = pd.concat([lipids(seed + k, clutter=0, isomers=1)[0] for k in (0, 10)])
+        own = own.assign(id=[f"own{seed}-{k}" for k in range(len(own))], mz=own["mz"] + offset)
+        tables.append(pd.concat([table[~table["id"].isin([f"c{k}" for k in range(72, 240)])], own]))
+    right, wrong = right_and_wrong(featmatch.match(*tables).matches)
+    assert right > 0.9 * 72
+    assert wrong <= 0.1 * right
+
+
 def test_isomers_that_stand_in_for_absent_standards_are_doubted(planted):
     right, confidence = [], []
     for seed in range(4):

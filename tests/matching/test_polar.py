@@ -71,7 +71,7 @@ def test_sorts_of_compounds_may_each_have_an_order_of_their_own():
     def order(early, place, rng):
         return np.where(place < 0.5, early, 1 - early) + rng.normal(0, 0.05, SIZE)
 
-    assert share_found(featmatch.match(*polar(order))) > 0.6
+    assert share_found(featmatch.match(*polar(order))) > 0.65
 
 
 def test_unrelated_orders_leave_equal_isomers_unmatched():

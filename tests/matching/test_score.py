@@ -79,6 +79,11 @@ def test_strong_features_are_likelier_shared():
     assert both > max(first, second) and min(first, second) > neither + 0.4
 
 
+def test_mass_and_strength_alone_never_make_a_pair_certain():
+    """Where half of the features lack a partner, an isomer may always stand in."""
+    assert pairs_at_levels((17, 17))[0] < logit(0.9995)
+
+
 def test_among_weak_features_the_level_says_nothing():
     weak, faint = pairs_at_levels((10.5, 10.5), (6, 6))
     assert faint == pytest.approx(weak, abs=0.15)
@@ -109,6 +114,17 @@ def test_correlations_rank_rivals_that_both_resemble_the_feature(planted):
     case.b = anndata.concat([case.b, twins], axis=1, merge="same")
     outcome = case.match(evidence=("mz", "correlation"))
     assert np.mean([outcome.confidence(*pair) for pair in zip(id_a, id_b, strict=True)]) > 0.56
+
+
+def test_correlations_count_as_far_as_they_agree_between_the_studies(planted):
+    def weight(own_factors):
+        case, rng = planted(n_samples=100), np.random.default_rng(0)
+        spread = np.ma.log(np.ma.masked_invalid(case.b.X)).std(axis=0).filled(0)
+        factors = rng.normal(size=(100, 5)) @ rng.normal(size=(5, case.b.n_vars)) / 5**0.5
+        case.b.X = case.b.X * np.exp(own_factors * spread * factors)
+        return case.match().candidates["evidence_correlation"].abs().mean()
+
+    assert 0 < weight(1.5) < weight(0) / 2
 
 
 def test_the_objective_is_that_of_pot():
