@@ -38,9 +38,9 @@ from featmatch.solvers.pairs import Floats, Indices
 
 # Fitted by log loss, on public studies of different laboratories and on cohorts cut into five. A
 # vote against counts less, since a study can miss a true partner in many ways.
-FOR, AGAINST, SURPRISE = 5.0, 1.5, 0.75
+FOR, AGAINST, SURPRISE = 4.0, 1.5, 0.75
 # Two studies are half one witness if the doubt between them is this share of the doubt elsewhere.
-ALIKE = 0.03
+ALIKE = 0.05
 # Confidences are stored to six decimals.
 _LEAST = 1e-6
 _LEAST_DOUBT = 1e-3
