@@ -31,7 +31,7 @@ from scipy.special import expit, logit
 from featmatch.matching import with_confidences
 from featmatch.merging.originals import split_input
 from featmatch.model.consensus import MIN_LISTED, Pairs, merged_from
-from featmatch.model.pair import LIKELY, PairMatch
+from featmatch.model.pair import LIKELY, PairMatch, Verdict
 from featmatch.model.settings import MatchSettings
 from featmatch.model.study import features_by_method
 from featmatch.solvers.pairs import Floats, Indices
@@ -87,6 +87,11 @@ def match_jointly(
         confidence, columns = witnesses.revise(a, b)
         table = pair.candidates.assign(pair_confidence=_own_confidence(pair), **columns)
         joint[a, b] = with_confidences(replace(pair, candidates=table), confidence, settings)
+        out = [table.study for table in spoilt if table.study in (a, b)]
+        if out and not confidence.any():
+            verdict = Verdict("cannot_tell", f"Cannot tell. {_KEPT_OUT.format(out[0])}")
+            findings = replace(joint[a, b].findings, verdict=verdict)
+            joint[a, b] = replace(joint[a, b], findings=findings)
     names = tuple(dict.fromkeys(table.study for table in spoilt))
     return JointMatch(joint, names, tuple(table.warning for table in spoilt))
 
@@ -211,6 +216,7 @@ _FEWEST_PAIRS, _FEWEST_SAMPLES = 20, 5
 # The correlations among this many matches are enough to tell agreement from none.
 _MOST_CORRELATED = 150
 _MOST_INSIDE = 4
+_KEPT_OUT = "The m/z values of {} seem to belong to other rows, so it is kept out of the groups."
 
 
 @dataclass(frozen=True)

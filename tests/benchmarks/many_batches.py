@@ -2,7 +2,7 @@
 
 python tests/benchmarks/many_batches.py [N_BATCHES ...]
 
-Each batch has 700 features of one simulated cohort of 1,400, 30 people of its own, and its own
+Each batch has 700 features of one simulated cohort of 1,400, 30 of its 300 people, and its own
 drift and errors. With `--rare`, features differ in how often they are found, down to hardly ever.
 """
 

@@ -80,6 +80,7 @@ def test_a_batch_with_its_masses_sorted_is_kept_out_and_named_once(four):
     assert (consensus["n_studies"] == 3).sum() > 50
     (warning,) = result.run["warnings"]
     assert warning.startswith("c is kept out") and result.run["verdict"]["code"] != "matched"
+    assert "kept out" in result.pairs["a", "c"].findings.verdict.text
 
     profiles = {name: featmatch.preprocess(study) for name, study in result.studies.items()}
     again = match_jointly(result.studies, profiles, result.pairs, MatchSettings())
