@@ -3,7 +3,7 @@
 python tests/benchmarks/compare_designs.py TABLE SAMPLES [DESIGN ...]
 
 The outcome is random. In each design 3% of the features differ with it, by a given number of
-standard deviations. The figures are means over five seeds. The designs along the run need the
+standard deviations. The figures are means over 40 seeds. The designs along the run need the
 columns `batch` and `injection_order` in SAMPLES, and meet that run's own drift.
 """
 
@@ -17,7 +17,7 @@ from anndata import AnnData
 import featmatch
 from featmatch.readers import with_sample_metadata
 
-SEEDS = 5
+SEEDS = 40
 CHANGED = 0.03
 
 
@@ -162,9 +162,9 @@ if __name__ == "__main__":
             for seed in range(SEEDS):
                 design(trial := Trial(study, np.random.default_rng(seed)))
                 counts.append(trial.hits())
-            false, found, planted = np.mean(counts, axis=0)
-            most = max(count[0] for count in counts)
+            false, found, planted = np.transpose(counts)
+            share = np.mean(false / np.maximum(false + found, 1))
             print(
-                f"{design.__name__:36} {false:6.1f} false (at most {most}), "
-                f"{found:.1f} of {planted:.1f} found"
+                f"{design.__name__:36} false discoveries {share:.1%} (at most {false.max()} hits), "
+                f"power {found.sum() / planted.sum():.0%}"
             )
