@@ -39,9 +39,10 @@ SPECTRA_SIGNATURE = re.compile(
 
 _FIELD = r"\n[ \t]*[A-Za-z][^\n:]*:[^\n]*"
 # An entry's fields end with the number of its peaks or, in older files, where the peaks start.
+# No possessive repeats of groups, which Python 3.11.2 matches wrongly.
 _MSP_ENTRY = re.compile(
-    rf"(?P<fields>(?:\n(?![ \t]*(?:Num ?Peaks ?:|[\d.]+[ \t]+[\d.]+))[^\n]*+)*+)"
-    rf"(?:\n[ \t]*Num ?Peaks ?:[ \t]*(?P<count>\d*)[^\n]*+)?(?P<peaks>(?:(?!{_FIELD})\n[^\n]*+)*+)",
+    rf"(?P<fields>(?:\n(?![ \t]*(?:Num ?Peaks ?:|[\d.]+[ \t]+[\d.]+))[^\n]*)*)"
+    rf"(?:\n[ \t]*Num ?Peaks ?:[ \t]*(?P<count>\d*)[^\n]*)?(?P<peaks>(?:(?!{_FIELD})\n[^\n]*)*)",
     re.I,
 )
 _SEPARATORS = str.maketrans(";:,()[]{}", " " * 9)

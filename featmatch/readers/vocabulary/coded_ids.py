@@ -94,7 +94,7 @@ def _patterns_like(example: str) -> Iterator[_Pattern]:
         if not decimals and mark != _DECIMAL_MARKS[0]:
             continue
         places = [(head, "", True)]
-        if after := re.match(rf"(?:{mark}\d+)?+(?: ?{_LABEL})?({_JOINT})\d", tail):
+        if after := re.match(rf"(?>(?:{mark}\d+)?)(?: ?{_LABEL})?({_JOINT})\d", tail):
             places.append((head, after[1], True))
         if before := re.search(rf"\d+(?:{mark}\d+)?(?: ?{_LABEL})?({_JOINT})$", head):
             places.append((head[: before.start()], before[1], False))
