@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from featmatch.matching import priors
-from featmatch.matching.masses.window import NOMINAL_MASS, PROTON, ErrorPeak, Window
+from featmatch.matching.masses.window import NOMINAL_MASS, PROTON, ErrorPeak, Window, rounding_step
 from featmatch.matching.side import Side
 from featmatch.solvers.pairs import Floats, Pairs
 from featmatch.solvers.partial_matching import propagate_beliefs
@@ -79,6 +79,11 @@ class Candidates:
     @cached_property
     def mass(self) -> Floats:
         return self.a.mass[self.pairs.rows]
+
+    @cached_property
+    def mass_rounding(self) -> float:
+        """The coarsest decimal place to which either study's masses were rounded, or 0."""
+        return rounding_step(self.a.mass, self.b.mass)
 
     @cached_property
     def strength(self) -> Floats:

@@ -1,6 +1,3 @@
-import runpy
-from pathlib import Path
-
 import numpy as np
 import pandas as pd
 import pytest
@@ -11,17 +8,10 @@ import featmatch
 # The stored studies state no polarity, which some exports warn of.
 pytestmark = pytest.mark.filterwarnings("ignore:.*--polarity")
 
-HERE = Path(__file__).parent
-# Synthetic studies, as write_format_2.py once stored them. Never regenerate the folder.
-FORMAT_2 = HERE.parent / "merging" / "format_2"
 
-
-@pytest.fixture(params=["pinned", "fresh"])
-def folder(request, tmp_path):
-    if request.param == "pinned":
-        return FORMAT_2
-    runpy.run_path(str(HERE / "write_format_2.py"))["write"](tmp_path / "fresh")
-    return tmp_path / "fresh"
+@pytest.fixture
+def folder(result_in_format):
+    return result_in_format(2)
 
 
 def spectra_in(folder):

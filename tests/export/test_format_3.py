@@ -1,23 +1,13 @@
-import runpy
-from pathlib import Path
-
 import numpy as np
 import pandas as pd
 import pytest
 
 import featmatch
 
-HERE = Path(__file__).parent
-# Synthetic studies, as write_format_3.py once stored them. Never regenerate the folder.
-FORMAT_3 = HERE.parent / "merging" / "format_3"
 
-
-@pytest.fixture(params=["pinned", "fresh"])
-def folder(request, tmp_path):
-    if request.param == "pinned":
-        return FORMAT_3
-    runpy.run_path(str(HERE / "write_format_3.py"))["write"](tmp_path / "fresh")
-    return tmp_path / "fresh"
+@pytest.fixture
+def folder(result_in_format):
+    return result_in_format(3)
 
 
 def test_it_opens_with_its_guide_summary_anchors_and_decisions(folder, tmp_path):

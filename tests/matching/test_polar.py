@@ -10,12 +10,12 @@ import featmatch
 SIZE = 300
 
 
-def polar(order, *, seed=0, tie_levels=0.0):
+def polar(order, *, tie_levels=0.0):
     """Two tables in which each compound has an equally strong isomer, so that only RT can tell.
 
     `order` gives the second table's times from the first's and the masses, all from 0 to 1.
     """
-    rng = np.random.default_rng(seed)
+    rng = np.random.default_rng(0)
     place, early = np.sort(rng.uniform(size=SIZE)), rng.uniform(size=SIZE)
     mz = np.rint(100 + 400 * place) * 1.0005 + rng.uniform(-0.01, 0.01, SIZE)
     level = rng.normal(size=SIZE)

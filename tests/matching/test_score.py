@@ -5,7 +5,7 @@ import numpy as np
 import ot
 import pandas as pd
 import pytest
-from scipy.special import logit
+from scipy.special import expit, logit
 
 import featmatch
 from featmatch.solvers.pairs import Pairs
@@ -40,9 +40,9 @@ def log_odds(in_a, in_b, *, sizes=(1000, 1000)):
     return logit(found.set_index(["id_a", "id_b"])["confidence"])
 
 
-def lead_over(*company, level=WEAK):
+def lead_over(*company):
     """How far a plain rival leads one that elutes at 9 minutes, with this company."""
-    rivals = [("plain", MASS, 4, WEAK), ("other", MASS, 9, level)]
+    rivals = [("plain", MASS, 4, WEAK), ("other", MASS, 9, WEAK)]
     odds = log_odds([("x", MASS, 6, WEAK)], [*rivals, *company])
     return odds["x", "plain"] - odds["x", "other"]
 
@@ -101,7 +101,7 @@ def test_a_crowd_of_isomers_is_not_surer_of_a_partner_than_a_lone_feature():
     crowd = [(f"isomer{k}", MASS, 2 + k, WEAK) for k in range(8)]
     lone = ("lone", MASS + 7, 6, WEAK)
     odds = log_odds([("x", MASS, 6, WEAK), lone], [*crowd, lone])
-    assert logit((1 / (1 + np.exp(-odds["x"]))).sum()) < odds["lone", "lone"] + 0.7
+    assert logit(expit(odds["x"]).sum()) < odds["lone", "lone"] + 0.7
 
 
 def test_correlations_rank_rivals_that_both_resemble_the_feature(planted):

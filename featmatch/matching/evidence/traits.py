@@ -16,7 +16,6 @@ from featmatch.matching.evidence.likelihoods import (
     residual_densities,
     trust_from,
 )
-from featmatch.matching.masses.window import rounding_step
 from featmatch.solvers.pairs import Floats
 from featmatch.solvers.scores import varies, weighted_correlation
 from featmatch.solvers.trend import Trend
@@ -27,7 +26,7 @@ SMALLEST_MZ_SCALE, SMALLEST_TRAIT_SCALE = 1e-3, 0.005
 
 
 def mz_terms(candidates: Candidates) -> list[Term]:
-    step = rounding_step(candidates.a.mass, candidates.b.mass)
+    step = candidates.mass_rounding
     has_errors = step < 1 and varies(candidates.mass, candidates.b.mass[candidates.pairs.columns])
     return [MassError(candidates, step / candidates.window.half_width)] if has_errors else []
 

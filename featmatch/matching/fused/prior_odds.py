@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 from featmatch.matching import priors
 from featmatch.matching.candidates import Candidates
 from featmatch.matching.known_pairs import conflicting_ions
-from featmatch.matching.masses.window import NEAREST_FORMULA, Window, rounding_step
+from featmatch.matching.masses.window import NEAREST_FORMULA, Window
 from featmatch.matching.side import Side
 from featmatch.solvers.pairs import Floats, Pairs
 from featmatch.solvers.partial_matching import propagate_beliefs
@@ -84,8 +84,8 @@ def _dominance(candidates: Candidates) -> Floats:
     """
     share_a, share_b = map(_log_share, (candidates.a, candidates.b), candidates.own_isomers)
     shares = share_a[candidates.pairs.rows] + share_b[candidates.pairs.columns]
-    rounding = rounding_step(candidates.a.mass, candidates.b.mass)
-    one_formula = min(NEAREST_FORMULA / max(candidates.formula_window.half_width, rounding), 1)
+    resolution = max(candidates.formula_window.half_width, candidates.mass_rounding)
+    one_formula = min(NEAREST_FORMULA / resolution, 1)
     return one_formula * (shares + 2 * candidates.log_crowd)
 
 
