@@ -20,8 +20,7 @@ from featmatch.comparison import Comparison
 from featmatch.comparison.page import forest_chart, volcano_chart
 from featmatch.model.errors import InputError
 from featmatch.model.wording import quoted
-from featmatch.result import MatchResult
-from featmatch.result.tables import matched_pair
+from featmatch.result import MatchResult, matched_pair
 from featmatch.views.charts import INK, Band, Bars, Chart, Labels, Layer, Line, NoChart, Points
 from featmatch.views.match_charts import (
     CurveCharts,

@@ -15,11 +15,12 @@ from threadpoolctl import threadpool_limits
 from featmatch import comparison
 from featmatch.comparison.inputs import open_input
 from featmatch.export.tables import write_csv
+from featmatch.model.arrays import Floats, Indices
 from featmatch.model.columns import as_flag, as_number, as_text
 from featmatch.model.errors import FeatmatchWarning, InputError
 from featmatch.model.progress import Progress, silent
 from featmatch.model.settings import PreprocessSettings, Scale, Zeros
-from featmatch.model.summary import FEWEST_PEOPLE
+from featmatch.model.study import FEWEST_PEOPLE
 from featmatch.model.wording import counted
 from featmatch.outcomes import SUBJECT_HEADER, Classes, Sheets, as_labels, subject_ids
 from featmatch.preprocessing import infer_scale, prepare
@@ -27,7 +28,6 @@ from featmatch.preprocessing.study import split_by_method
 from featmatch.readers import StudySource
 from featmatch.readers.summary import DESCRIPTORS, holds_numbers, with_checksums
 from featmatch.result import MatchResult
-from featmatch.solvers.pairs import Floats, Indices
 from featmatch.solvers.sparse_gw import compress
 
 PEOPLE_PER_COMPONENT, MOST_COMPONENTS = FEWEST_PEOPLE + 1, 60

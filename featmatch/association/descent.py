@@ -13,11 +13,12 @@ from numpy.typing import DTypeLike, NDArray
 from scipy.linalg import orth
 from scipy.special import expit
 
+from featmatch.model.arrays import Array
+
 _TYPICAL_CURVATURE = 0.2
 """A typical second derivative of the logistic loss, `p (1 - p)`, which is at most 1/4."""
 
-Floats = NDArray[np.floating]
-_Pair = tuple[Floats, Floats, Floats]
+_Pair = tuple[Array, Array, Array]
 """A step, the change of gradient along it, and their inverse inner product (0 to ignore them)."""
 
 _MEMORY = 6
@@ -28,14 +29,14 @@ _SUFFICIENT_DECREASE = 1e-4
 class Predictors:
     """Subjects' centred matrices, with no more columns than rows, and their covariates."""
 
-    matrices: Floats
-    basis: Floats
+    matrices: Array
+    basis: Array
     """Orthogonal columns of mean square 1 that span the intercept and the covariates."""
-    row_variance: Floats
+    row_variance: Array
     """The mean variance, over subjects, of the entries in each row of the matrices."""
 
     @classmethod
-    def build(cls, matrices: Floats, covariates: Floats, dtype: DTypeLike = np.float32) -> Self:
+    def build(cls, matrices: Array, covariates: Array, dtype: DTypeLike = np.float32) -> Self:
         """Centre the matrices, so that single precision, which is twice as fast, is enough."""
         n, _, n_columns = matrices.shape
         centred = np.empty(matrices.shape, dtype=dtype)
@@ -46,10 +47,10 @@ class Predictors:
         return cls(centred, (basis * n**0.5).astype(dtype), variance)
 
     @property
-    def flat(self) -> Floats:
+    def flat(self) -> Array:
         return self.matrices.reshape(len(self.matrices), -1)
 
-    def residual(self, values: Floats) -> Floats:
+    def residual(self, values: Array) -> Array:
         """What the intercept and covariates leave of rows of per-subject values."""
         return values - (values @ self.basis / len(self.basis)) @ self.basis.T
 
@@ -66,15 +67,15 @@ class Likelihoods:
     """
 
     predictors: Predictors
-    labels: Floats
-    weights: Floats
+    labels: Array
+    weights: Array
     rank: int
     penalty: float
 
     def select(self, rows: NDArray[np.bool_]) -> Self:
         return replace(self, labels=self.labels[rows], weights=self.weights[rows])
 
-    def solve(self, start: Floats | None = None, *, precise: bool = False) -> tuple[Floats, bool]:
+    def solve(self, start: Array | None = None, *, precise: bool = False) -> tuple[Array, bool]:
         """The parameters at the minima, and whether all were reached.
 
         Unless `precise`, a fit ends when a step promises its log likelihood, summed over the
@@ -84,7 +85,7 @@ class Likelihoods:
         start = self.spectral_start() if start is None else start
         return minimise(self, start, tolerance=tolerance, max_steps=5000 if precise else 500)
 
-    def spectral_start(self) -> Floats:
+    def spectral_start(self) -> Array:
         """The leading right singular vectors of the gradient at zero, and zeros for the rest.
 
         The first step of descent from here is the gradient's best approximation of this rank.
@@ -97,16 +98,16 @@ class Likelihoods:
         left = np.zeros((k, self.rank, gradient.shape[1]), dtype=gradient.dtype)
         return _pack(left, right, np.log(share / (1 - share)) * self.predictors.basis.mean(axis=0))
 
-    def coefficients(self, parameters: Floats) -> Floats:
+    def coefficients(self, parameters: Array) -> Array:
         left, right, _ = self._unpack(parameters)
         return _transposed(left) @ right
 
-    def log_odds(self, parameters: Floats) -> Floats:
+    def log_odds(self, parameters: Array) -> Array:
         scores = self.coefficients(parameters).reshape(len(parameters), -1) @ self.predictors.flat.T
         offsets = self._unpack(parameters)[2] @ self.predictors.basis.T
         return self.predictors.residual(scores) + offsets
 
-    def evaluate(self, parameters: Floats) -> tuple[Floats, Floats]:
+    def evaluate(self, parameters: Array) -> tuple[Array, Array]:
         left, right, _ = self._unpack(parameters)
         log_odds = self.log_odds(parameters)
         errors = self.weights * (expit(log_odds) - self.labels)
@@ -122,7 +123,7 @@ class Likelihoods:
             errors @ self.predictors.basis,
         )
 
-    def precondition(self, parameters: Floats, gradient: Floats) -> Floats:
+    def precondition(self, parameters: Array, gradient: Array) -> Array:
         left, _, _ = self._unpack(parameters)
         by_left, by_right, by_basis = self._unpack(gradient)
         right_curvature = np.vecdot(left * self._row_curvature, left)[:, :, None] + 1e-4
@@ -131,16 +132,16 @@ class Likelihoods:
         )
 
     @property
-    def _row_curvature(self) -> Floats:
+    def _row_curvature(self) -> Array:
         curvature = _TYPICAL_CURVATURE * self.predictors.row_variance + self.penalty
         return np.where(curvature > 0, curvature, np.inf)
 
-    def _pull_back(self, errors: Floats) -> Floats:
+    def _pull_back(self, errors: Array) -> Array:
         """From a gradient in the log odds to the gradient in the coefficient matrix."""
         gradient = self.predictors.residual(errors) @ self.predictors.flat
         return gradient.reshape(len(errors), *self.predictors.matrices.shape[1:])
 
-    def _unpack(self, parameters: Floats) -> tuple[Floats, Floats, Floats]:
+    def _unpack(self, parameters: Array) -> tuple[Array, Array, Array]:
         _, n_rows, n_columns = self.predictors.matrices.shape
         first, second = self.rank * n_rows, self.rank * (n_rows + n_columns)
         return (
@@ -150,32 +151,32 @@ class Likelihoods:
         )
 
 
-def log_loss(log_odds: Floats, labels: Floats) -> Floats:
+def log_loss(log_odds: Array, labels: Array) -> Array:
     return np.log1p(np.exp(-np.abs(log_odds))) + np.maximum(log_odds, 0) - labels * log_odds
 
 
-def unit_range(covariates: Floats) -> tuple[Floats, Floats]:
+def unit_range(covariates: Array) -> tuple[Array, Array]:
     """Columns centred and scaled to a range of 1, and the divisors: infinite for constant ones."""
     divisor = np.ptp(covariates, axis=0)
     divisor[divisor == 0] = np.inf
     return (covariates - covariates.mean(axis=0)) / divisor, divisor
 
 
-def _pack(*parts: Floats) -> Floats:
+def _pack(*parts: Array) -> Array:
     return np.hstack([part.reshape(len(part), -1) for part in parts])
 
 
-def _transposed(stack: Floats) -> Floats:
+def _transposed(stack: Array) -> Array:
     return stack.swapaxes(1, 2)
 
 
 class Problems(Protocol):
     """Smooth objectives, one for each row of parameters."""
 
-    def evaluate(self, parameters: Floats) -> tuple[Floats, Floats]:
+    def evaluate(self, parameters: Array) -> tuple[Array, Array]:
         """The objectives and their gradients."""
 
-    def precondition(self, parameters: Floats, gradient: Floats) -> Floats:
+    def precondition(self, parameters: Array, gradient: Array) -> Array:
         """The gradients times a rough inverse Hessian."""
 
     def select(self, rows: NDArray[np.bool_]) -> Self: ...
@@ -184,8 +185,8 @@ class Problems(Protocol):
 # Where covariates separate the classes, a trial step can overflow. It then fails like any other.
 @np.errstate(over="ignore", invalid="ignore")
 def minimise(
-    problems: Problems, start: Floats, *, tolerance: float, max_steps: int
-) -> tuple[Floats, bool]:
+    problems: Problems, start: Array, *, tolerance: float, max_steps: int
+) -> tuple[Array, bool]:
     """The minimisers, and whether all came to expect less than `tolerance` from a further step."""
     solution, point, unfinished = start.copy(), start, np.arange(len(start))
     value, gradient = problems.evaluate(point)
@@ -230,8 +231,8 @@ def minimise(
 
 
 def _direction(
-    problems: Problems, point: Floats, gradient: Floats, history: list[_Pair], scale: Floats
-) -> Floats:
+    problems: Problems, point: Array, gradient: Array, history: list[_Pair], scale: Array
+) -> Array:
     """`-H g`, for the gradient `g` and the inverse Hessian `H` of L-BFGS's two-loop recursion.
 
     `H` starts as `scale` times the preconditioner. Each remembered step `s`, with its change of
@@ -249,7 +250,5 @@ def _direction(
     return direction
 
 
-def _ratio(
-    top: Floats, bottom: Floats, where: NDArray[np.bool_], otherwise: Floats | int
-) -> Floats:
+def _ratio(top: Array, bottom: Array, where: NDArray[np.bool_], otherwise: Array | int) -> Array:
     return np.divide(top, bottom, out=np.full_like(top, otherwise), where=where)

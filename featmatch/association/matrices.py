@@ -17,7 +17,7 @@ from featmatch.model.study import features_by_method
 from featmatch.model.wording import quoted
 from featmatch.outcomes import as_labels, indicators, names_groups, words_first
 from featmatch.preprocessing import infer_scale, log_values
-from featmatch.preprocessing.dilution import FEWEST_FEATURES, best_detected, log_dilution
+from featmatch.preprocessing.profiles import FEWEST_FEATURES, best_detected, log_dilution
 
 MAX_VALUES = 200_000_000
 _LEAST_DETECTED = 0.2

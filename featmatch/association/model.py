@@ -8,7 +8,8 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 from scipy.special import expit
 
-from featmatch.association.descent import Floats, Likelihoods, Predictors, log_loss, unit_range
+from featmatch.association.descent import Likelihoods, Predictors, log_loss, unit_range
+from featmatch.model.arrays import Array
 from featmatch.model.errors import FeatmatchWarning, InputError
 
 _SMALL_PROBLEM_VALUES = 500_000
@@ -220,7 +221,7 @@ def deal_folds(
 
 def choose(
     predictors: Predictors,
-    labels: Floats,
+    labels: Array,
     folds: NDArray[np.intp],
     *,
     rank: int | None = None,
@@ -250,7 +251,7 @@ def choose(
 
 def _held_out_losses(
     predictors: Predictors,
-    labels: Floats,
+    labels: Array,
     folds: NDArray[np.intp],
     rank: int,
     penalties: Sequence[float],

@@ -16,11 +16,9 @@ from numpy.typing import ArrayLike, NDArray
 
 from featmatch.chemistry.adducts import CARBON_13_STEP, COMMON_ADDUCTS, adduct_key, parse_adducts
 from featmatch.chemistry.names import name_key
+from featmatch.model.arrays import Floats, Indices
 from featmatch.model.columns import as_number, as_text
 from featmatch.model.study import features_by_method
-
-Floats = NDArray[np.float64]
-Indices = NDArray[np.intp]
 
 # The ions that one compound may give. The list is generous, since each study shows which occur in
 # it. Every family has one of the anchors, and its other ions are found from that one.

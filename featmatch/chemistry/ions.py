@@ -25,11 +25,10 @@ from featmatch.chemistry.adducts import (
 )
 from featmatch.chemistry.ion_links import STATED, Relation, apparent_polarity, find_links, relations
 from featmatch.chemistry.names import name_stem
+from featmatch.model.arrays import Floats, Indices
 from featmatch.model.columns import as_number, as_text
 from featmatch.model.study import features_by_method
 
-Floats = NDArray[np.float64]
-Indices = NDArray[np.intp]
 _Link = tuple[int, int, Relation]
 """The anchor, the member, and what they are to each other."""
 

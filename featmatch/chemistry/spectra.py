@@ -9,10 +9,8 @@ from anndata import AnnData
 from numpy.typing import ArrayLike, NDArray
 from scipy import sparse
 
+from featmatch.model.arrays import Floats, Indices
 from featmatch.model.errors import InputError
-
-Floats = NDArray[np.float64]
-Indices = NDArray[np.intp]
 
 MZ_KEY, INTENSITY_KEY = "spectra_mz", "spectra_intensity"
 """In `varm`: two sparse matrices of features x peak number, so that they follow subsetting."""

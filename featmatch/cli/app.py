@@ -6,14 +6,11 @@ import typer
 from typer.core import TyperGroup
 
 from featmatch import __version__
-from featmatch.cli.associate import associate
-from featmatch.cli.compare import compare
-from featmatch.cli.explain import explain
-from featmatch.cli.inspect import inspect
+from featmatch.cli.associate import associate, plan
+from featmatch.cli.compare import compare, summarise
+from featmatch.cli.inspect import explain, inspect
 from featmatch.cli.match import match
-from featmatch.cli.plan import plan
 from featmatch.cli.simulate import simulate
-from featmatch.cli.summarise import summarise
 
 _SPECIALISED = ("associate", "plan")
 

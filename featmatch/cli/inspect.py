@@ -1,4 +1,4 @@
-"""`featmatch inspect`: say how a file is understood."""
+"""`featmatch inspect` and `featmatch explain`: how a file was read, and a feature matched."""
 
 import warnings
 from pathlib import Path
@@ -6,9 +6,8 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from featmatch.cli import match_options as options
-from featmatch.cli import reading_options as reading
-from featmatch.cli.reading_options import read_one_study, study_name, with_reading_options
+from featmatch.cli import options
+from featmatch.cli.options import read_one_study, study_name, with_reading_options
 from featmatch.cli.terminal import say
 from featmatch.model.errors import FeatmatchWarning
 
@@ -42,14 +41,14 @@ def inspect(
 
 
 def _with_side_files(
-    study: "AnnData", name: str, sheets: reading.Values, spectra: reading.Values
+    study: "AnnData", name: str, sheets: options.Values, spectra: options.Values
 ) -> "AnnData":
     from featmatch.readers import with_sample_metadata
     from featmatch.readers.spectra import attach_spectra
 
-    if files := reading.values_by_study(spectra, [name])[name]:
+    if files := options.values_by_study(spectra, [name])[name]:
         attach_spectra(study, list(map(Path, files)))
-    for sheet in reading.values_by_study(sheets, [name])[name]:
+    for sheet in options.values_by_study(sheets, [name])[name]:
         study = with_sample_metadata(study, sheet, name=name)
     return study
 
@@ -68,3 +67,19 @@ def _sheet_lines(as_read: "AnnData", study: "AnnData", most: int | None) -> list
         rows.append(f"{name}: {first_few(cells, most) or 'nothing'}")
     rows += [f"and {len(given) - len(rows):,} more"] * (len(rows) < len(given))
     return [("" if at else "From the sheet", text) for at, text in enumerate(rows)]
+
+
+def explain(
+    folder: Annotated[Path, typer.Argument(metavar="DIR", help="A folder that `match` wrote.")],
+    study: Annotated[str, typer.Argument(metavar="STUDY", help="The study of the feature.")],
+    feature: Annotated[
+        str, typer.Argument(metavar="FEATURE", help="Its id, its name, or its id in merged.csv.")
+    ],
+) -> None:
+    """Say why one feature is matched, or is not.
+
+    Lists its candidates in each other study, with what each kind of evidence says for or against.
+    """
+    from featmatch.result import load
+
+    say(load(folder).explain(study, feature).text)

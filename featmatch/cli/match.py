@@ -9,9 +9,8 @@ from typing import Any, NamedTuple
 
 import typer
 
-from featmatch.cli import match_options as options
-from featmatch.cli import reading_options as reading
-from featmatch.cli.reading_options import with_reading_options
+from featmatch.cli import options
+from featmatch.cli.options import with_reading_options
 from featmatch.cli.terminal import lean_imports
 from featmatch.model.progress import silent
 from featmatch.model.settings import Command
@@ -70,12 +69,12 @@ def match(
         from featmatch.export.merged import result_folder
         from featmatch.pipeline import api
         from featmatch.pipeline.sources import name_sources
-        from featmatch.result.writing import write_result
+        from featmatch.result import write_result
 
     sources = name_sources(studies, guide, study_name or None)
     names, all_names = sources.addressed, sources.names
     options.refuse_for_earlier(context, [name for name in all_names if name not in names])
-    sheets = reading.values_by_study(samples, names)
+    sheets = options.values_by_study(samples, names)
     tables = options.owned("--annotations", "FILE", annotations, all_names)
     exports = options.comma_separated(export)
     keywords: dict[str, Any] = {
@@ -87,16 +86,16 @@ def match(
         "fdr": fdr,
         "mz_tolerance": mz_tolerance,
         "mz_shift": options.shifts(mz_shift, all_names),
-        "polarity": reading.value_by_study("--polarity", polarity, all_names),
+        "polarity": options.value_by_study("--polarity", polarity, all_names),
         "evidence": options.comma_separated(evidence) if evidence else None,
         "ignore_names": ignore_names,
         "ignore_mz": ignore_mz,
         "anchors": anchors,
         "decisions": decisions,
         "samples": sheets,
-        "spectra": reading.values_by_study(spectra, names),
-        "scale": reading.value_by_study("--scale", scale, names),
-        "zeros": reading.value_by_study("--zeros", zeros, names),
+        "spectra": options.values_by_study(spectra, names),
+        "scale": options.value_by_study("--scale", scale, names),
+        "zeros": options.value_by_study("--zeros", zeros, names),
         "remove_dilution": options.switches("--remove-dilution", remove_dilution, names),
         "use_all_injections": options.switches("--use-all-injections", use_all_injections, names),
         "adjust_for": options.covariates(adjust_for, names),
@@ -109,7 +108,7 @@ def match(
         "export": exports,
         "jobs": jobs,
         "scheduler": scheduler,
-        "read_options": reading.read_options(names, context.params),
+        "read_options": options.read_options(names, context.params),
     }
     side_files = [anchors, decisions, *tables.values(), *(f for fs in sheets.values() for f in fs)]
     inputs = [*sources.new.values(), *filter(None, side_files)]

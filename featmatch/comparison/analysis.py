@@ -7,9 +7,8 @@ from dataclasses import replace
 import pandas as pd
 
 from featmatch.comparison.design import FEWEST_SUBJECTS
-from featmatch.comparison.dilution import where_in_doubt
 from featmatch.comparison.effects_table import effects_table
-from featmatch.comparison.from_samples import SampleEffects, estimate_effects
+from featmatch.comparison.from_samples import SampleEffects, estimate_effects, where_in_doubt
 from featmatch.comparison.from_tables import (
     DIRECTIONS,
     as_summary,
@@ -31,10 +30,10 @@ from featmatch.comparison.selection import select_samples
 from featmatch.comparison.text import cautions_about
 from featmatch.merging.harmonising import checked_steps
 from featmatch.model.columns import as_text
-from featmatch.model.consensus import merged_from
 from featmatch.model.effects import brought_effects
 from featmatch.model.errors import FeatmatchWarning, InputError
 from featmatch.model.progress import Progress, silent
+from featmatch.model.records import merged_from
 from featmatch.model.settings import PreprocessSettings, Scale, Zeros, require_choice
 from featmatch.model.wording import joined, quoted
 from featmatch.outcomes import Classes, Contrast, Sheets, named_classes

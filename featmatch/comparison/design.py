@@ -9,20 +9,15 @@ from numpy.polynomial.legendre import legvander
 from scipy.sparse import block_diag, csr_array
 from scipy.special import fdtrc, ndtri
 
-from featmatch.comparison.linear_models import (
+from featmatch.comparison.statistics import (
     AbsorbingIntercepts,
     Estimates,
     LeastSquares,
     RandomIntercepts,
     averaging,
 )
-from featmatch.merging.harmonising.acquisition import (
-    Acquisition,
-    Flags,
-    Floats,
-    Places,
-    further_batches,
-)
+from featmatch.merging.harmonising.acquisition import Acquisition, further_batches
+from featmatch.model.arrays import Flags, Floats, Indices
 from featmatch.model.wording import joined
 from featmatch.outcomes import indicators, names_groups
 
@@ -82,7 +77,7 @@ class Design:
     ) -> None:
         if samples.empty:
             raise UntestableError("has no sample to compare")
-        self.rows: Places = samples.index.to_numpy()
+        self.rows: Indices = samples.index.to_numpy()
         self.samples, self.has_groups, self.fewest_subjects = samples, has_groups, fewest_subjects
         outcome = samples["outcome"].to_numpy()
 
@@ -110,7 +105,7 @@ class Design:
         if "drift" in steps and np.isfinite(order).any():
             self._allow_for_order(batch, order, outcome)
 
-    def _allow_for_order(self, batch: Places, order: Floats, outcome: Floats) -> None:
+    def _allow_for_order(self, batch: Indices, order: Floats, outcome: Floats) -> None:
         """Drift that the QCs missed looks like an effect if the order was not randomised.
 
         A curve along each batch takes up slow drift. Where the classes take turns in blocks, it
@@ -134,7 +129,7 @@ class Design:
             self.samples = self.samples.assign(cluster=stretch, grouped_by=BLOCK)
 
 
-def _stretches(samples: pd.DataFrame, batch: Places, order: Floats) -> pd.Series | None:
+def _stretches(samples: pd.DataFrame, batch: Indices, order: Floats) -> pd.Series | None:
     """A number for each unbroken stretch of one class along the run; None if they are as by chance.
 
     The test is that of the correlation between neighbours' outcomes. Numbers are split at their
@@ -209,7 +204,7 @@ class Model:
         return values if self._specimens is None else self._specimens @ values
 
 
-def _fewest_detected(design: Design, outcome: Floats, subject: Places, cluster: Places) -> float:
+def _fewest_detected(design: Design, outcome: Floats, subject: Indices, cluster: Indices) -> float:
     """In how many subjects a feature must be detected. Refuses too few subjects."""
     n_subjects, fewest = len(np.unique(subject)), design.fewest_subjects
     if not design.has_groups:
@@ -219,7 +214,7 @@ def _fewest_detected(design: Design, outcome: Floats, subject: Places, cluster: 
             raise UntestableError(f"has the outcome {outcome[0]:g} in every sample")
         return max(fewest, LEAST_DETECTED * n_subjects)
 
-    def by_group(ids: Places) -> list[int]:
+    def by_group(ids: Indices) -> list[int]:
         return [len(np.unique(ids[outcome == group])) for group in (1, 0)]
 
     cases, controls = by_group(subject)
@@ -268,7 +263,7 @@ def _explains(terms: csr_array, n_removed: int, left: Floats) -> bool:
     return bool(fdtrc(added, freedom, explained / added / (unexplained / freedom)) < BEYOND_CHANCE)
 
 
-def _polynomials(batch: Places, order: Floats, most_degree: int) -> tuple[csr_array, int]:
+def _polynomials(batch: Indices, order: Floats, most_degree: int) -> tuple[csr_array, int]:
     """Injections x orthonormal terms: each batch's level and its curve along the order.
 
     A longer batch gets a higher degree; the highest is returned too. Injections of unknown order
@@ -286,7 +281,7 @@ def _polynomials(batch: Places, order: Floats, most_degree: int) -> tuple[csr_ar
     return terms, max(block.shape[1] for block in blocks) - 1
 
 
-def _codes(table: pd.DataFrame) -> Places:
+def _codes(table: pd.DataFrame) -> Indices:
     """A number for each combination of the columns' values."""
     columns: Sequence[str] = list(table)
     return table.groupby(columns).ngroup().to_numpy() if columns else np.zeros(len(table), np.intp)

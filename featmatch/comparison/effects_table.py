@@ -6,10 +6,9 @@ from collections.abc import Sequence
 import numpy as np
 import pandas as pd
 
-from featmatch.comparison.meta_analysis import (
+from featmatch.comparison.records import ESTIMATES, UNCORRECTED, StudyEffects
+from featmatch.comparison.statistics import (
     CONFIRMING_P_VALUE,
-    Flags,
-    Floats,
     agree,
     combined_z,
     dissents,
@@ -19,7 +18,7 @@ from featmatch.comparison.meta_analysis import (
     weaker,
     z_scores,
 )
-from featmatch.comparison.records import ESTIMATES, UNCORRECTED, StudyEffects
+from featmatch.model.arrays import Flags, Floats
 from featmatch.model.columns import as_flag, as_number, as_text
 
 _DESCRIPTORS = {

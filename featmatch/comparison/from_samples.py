@@ -10,12 +10,10 @@ import pandas as pd
 from numpy.lib.recfunctions import structured_to_unstructured
 from scipy.special import gammaln, stdtr
 
-from featmatch.comparison.design import Design, Model, UntestableError
-from featmatch.comparison.dilution import without_lost_peaks
+from featmatch.comparison.design import BEYOND_CHANCE, Design, Model, UntestableError
 from featmatch.comparison.inputs import Study
-from featmatch.comparison.linear_models import Estimates
-from featmatch.comparison.meta_analysis import z_scores
 from featmatch.comparison.records import (
+    ON_DILUTION,
     SD,
     SD_PER_UNIT,
     STUDY_COLUMNS,
@@ -23,13 +21,15 @@ from featmatch.comparison.records import (
     StudyEffects,
 )
 from featmatch.comparison.selection import Selection
+from featmatch.comparison.statistics import Estimates, combined_z, p_values, z_scores
 from featmatch.merging.harmonising import Corrections
-from featmatch.merging.harmonising.acquisition import Acquisition, Flags, Floats, Places
+from featmatch.merging.harmonising.acquisition import Acquisition
 from featmatch.merging.harmonising.correction import CorrectedBlock, Corrector
+from featmatch.model.arrays import Flags, Floats, Indices
 from featmatch.model.errors import InputError
 from featmatch.model.progress import Progress
 from featmatch.model.wording import counted, quoted
-from featmatch.preprocessing.dilution import row_medians
+from featmatch.preprocessing.profiles import row_medians
 
 _FAILED_FACTOR = 3
 """An injection has failed if it shows so many times fewer features, or is so many times as far."""
@@ -288,7 +288,7 @@ class _Fitter:
 
     def _by_batches(
         self, measured: Flags, wanted: Flags
-    ) -> Iterator[tuple[Model, Flags | slice, Places]]:
+    ) -> Iterator[tuple[Model, Flags | slice, Indices]]:
         """Each model that is needed, with its injections and its features."""
         is_whole = measured.all(axis=0)
         yield self.model, slice(None), np.flatnonzero(wanted & is_whole)
@@ -358,3 +358,63 @@ def hedges_g(fit: Estimates, freedom: int) -> tuple[Floats, Floats]:
 
 def _p_values(fit: Estimates) -> Floats:
     return 2 * stdtr(fit.freedom, -np.abs(fit.coefficient / fit.se))
+
+
+# What can be told where the samples' overall level goes with the outcome.
+#
+# A shift of most features cannot be told from dilution. If it is dilution, leaving it in moves
+# every feature. If it is biology, removing it makes the unchanged features seem to move the other
+# way. So each study is tested both ways, and where there is doubt, a finding must hold in both.
+
+_MOVED_P_VALUE = 0.05
+_LOPSIDED_SHARE = 0.12
+"""With so many features moved one way, the estimate of dilution may have moved with them."""
+_TREND_P_VALUE = 0.3
+
+
+def where_in_doubt(studies: Sequence[StudyEffects], method: pd.Series) -> list[StudyEffects]:
+    """The studies, with their tests on dilution kept only for the features that are in doubt.
+
+    The studies are judged singly and together: a shift that each is too small to show still adds
+    up to false findings. `method` is each feature's LC method.
+    """
+    effect, p_value, level, size = np.array(
+        [study.table[["effect", "p_value", "level_z", "n_subjects"]] for study in studies]
+    ).transpose(2, 0, 1)
+    z = np.where(np.isnan(level), np.nan, z_scores(effect, p_value))
+    groups = pd.factorize(method)[0]
+    in_all = _is_doubtful(combined_z(level, np.sqrt(size)), combined_z(z, np.sqrt(size)), groups)
+    settled = []
+    for study, own_level, own_z in zip(studies, level, z, strict=True):
+        table, is_doubtful = study.table.copy(), in_all | _is_doubtful(own_level, own_z, groups)
+        table.loc[~is_doubtful, list(ON_DILUTION)] = np.nan
+        table["p_value"] = table["cautious_p_value"].fillna(table["p_value"])
+        settled.append(StudyEffects(study.design, table))
+    return settled
+
+
+def _is_doubtful(level_z: Floats, z: Floats, method: np.ndarray) -> Flags:
+    """Whether the level follows the outcome beyond chance, or many features go against its trend.
+
+    The second catches a shift that noisy dilution hides.
+    """
+    goes_against = pd.Series((p_values(z) < _MOVED_P_VALUE) & (z * level_z < 0), dtype=float)
+    share = goes_against.where(np.isfinite(z)).groupby(method).transform("mean").to_numpy()
+    return p_values(level_z) < np.where(share > _LOPSIDED_SHARE, _TREND_P_VALUE, BEYOND_CHANCE)
+
+
+def without_lost_peaks(
+    model: Model, filled: Floats, detected: Flags, level_difference: float
+) -> Floats:
+    """The values with non-detects raised towards the mean, as far as dilution can explain them.
+
+    Detection fades gradually, so dilute samples also lose peaks that lie above the lowest one seen.
+    Filling those as low invents a difference, with the correction and without. However detection
+    fades, a shift of `d` in the logs changes the share of non-detects by at most `d` times the
+    highest density of the logs.
+    """
+    mean = filled.mean(axis=0, where=detected)
+    spread = np.maximum(filled.std(axis=0, where=detected), 1e-9)
+    most = abs(level_difference) / (np.sqrt(2 * np.pi) * spread)
+    observed = np.abs(model.fit(detected.astype(float)).coefficient)
+    return filled + ~detected * (mean - filled) * most / np.maximum(observed, most + 1e-300)

@@ -8,8 +8,8 @@ import numpy as np
 import pandas as pd
 from scipy.special import bdtr, ndtri
 
-from featmatch.comparison.meta_analysis import p_values, z_scores
 from featmatch.comparison.records import SD, SD_PER_UNIT, STUDY_COLUMNS, StudyDesign, StudyEffects
+from featmatch.comparison.statistics import p_values, z_scores
 from featmatch.model.columns import as_number, as_text
 from featmatch.model.effects import (
     ESTIMATES,

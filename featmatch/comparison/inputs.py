@@ -16,17 +16,17 @@ from featmatch.comparison.records import Matching
 from featmatch.export.store import RECORD
 from featmatch.merging.families import with_families
 from featmatch.merging.harmonising import StudyValues, corrections_of
-from featmatch.merging.harmonising.acquisition import Acquisition, Places
+from featmatch.merging.harmonising.acquisition import Acquisition
 from featmatch.merging.originals import OriginalStudy, split_input
+from featmatch.model.arrays import Indices
 from featmatch.model.columns import as_number
-from featmatch.model.consensus import merged_from
 from featmatch.model.errors import InputError
+from featmatch.model.records import merged_from
 from featmatch.model.settings import CORRECTIONS, Scale, Zeros
 from featmatch.model.study import reading_facts
 from featmatch.outcomes import Sheets, with_sheets
 from featmatch.readers import StudySource, read
-from featmatch.result import MatchResult, is_result, load
-from featmatch.result.edits import edited_sample_table
+from featmatch.result import MatchResult, edited_sample_table, is_result, load
 
 _MADE_BY_MERGING = ["study", "sample", "sample_type", "specimen", "repeated_specimen"]
 _FEWEST_FILLED, _LEAST_SHARE_FILLED, _FEATURES_TO_INSPECT = 3, 0.02, 500
@@ -54,8 +54,8 @@ class Study:
     """One original study. Its rows and columns are those of the whole input."""
 
     name: str
-    rows: Places
-    columns: Places
+    rows: Indices
+    columns: Indices
     parts: tuple[OriginalStudy, ...]
     """One for each LC method, on its own scale."""
     steps: tuple[str, ...]

@@ -17,6 +17,7 @@ from featmatch.comparison.text import (
     ion_families,
     methods_paragraph,
 )
+from featmatch.model.arrays import Floats
 from featmatch.model.wording import short_labels, shortened
 from featmatch.views.charts import (
     BLUE,
@@ -25,7 +26,6 @@ from featmatch.views.charts import (
     ORANGE,
     Axis,
     Chart,
-    Floats,
     Labels,
     Layer,
     Line,

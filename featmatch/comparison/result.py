@@ -18,7 +18,7 @@ from featmatch.comparison.text import (
 from featmatch.export.output_folder import OutputFolder
 from featmatch.export.tables import write_csv
 from featmatch.merging.harmonising import describe_corrections
-from featmatch.model.cell_text import escape
+from featmatch.model.columns import escape
 
 _ION_MODES = ("positive", "negative")
 FILES = (

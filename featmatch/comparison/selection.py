@@ -11,8 +11,8 @@ from scipy.special import stdtr
 
 from featmatch.comparison.inputs import Study
 from featmatch.model.columns import as_flag
-from featmatch.model.consensus import merged_from
 from featmatch.model.errors import InputError
+from featmatch.model.records import merged_from
 from featmatch.model.wording import joined, quoted
 from featmatch.outcomes import (
     MOST_CLASSES,

@@ -8,9 +8,9 @@ import pandas as pd
 
 from featmatch import __version__
 from featmatch.comparison.design import FEWEST_SUBJECTS, LEAST_DETECTED
-from featmatch.comparison.meta_analysis import CONFIRMING_P_VALUE
 from featmatch.comparison.records import SD, Methods, StudyDesign, StudyEffects
 from featmatch.comparison.selection import CONTROLS
+from featmatch.comparison.statistics import CONFIRMING_P_VALUE
 from featmatch.merging.harmonising import corrections_in_methods
 from featmatch.model.wording import counted, joined, threshold_text
 

@@ -5,19 +5,17 @@ estimation to Gromov-Wasserstein".
 """
 
 from featmatch.covariance.align import Alignment, align_covariances
-from featmatch.covariance.generators import (
+from featmatch.covariance.problems import (
     PlantedProblem,
-    planted_problem,
-    robinson_covariance,
-    wishart_covariance,
-)
-from featmatch.covariance.losses import (
     Rate,
     frobenius_loss,
     minimax_rate,
     normalised_frobenius_loss,
     normalised_rate,
+    planted_problem,
+    robinson_covariance,
     trace_bounded_rate,
+    wishart_covariance,
 )
 
 __all__ = [

@@ -8,17 +8,17 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from featmatch.covariance.checks import is_positive_definite, require_count, symmetric_matrix
+from featmatch.model.arrays import Array, Indices
 from featmatch.model.errors import InputError
 from featmatch.model.settings import require_choice
-from featmatch.solvers.dense import Array
-from featmatch.solvers.dense.annealing import align_by_annealing
-from featmatch.solvers.dense.swaps import (
+from featmatch.solvers.permutations import (
     LARGEST_ENUMERATED,
     DegeneratePlanError,
     InnerProduct,
     LogDeterminant,
     Objective,
     Solution,
+    align_by_annealing,
     align_by_fiedler,
     best_of,
     descend,
@@ -27,7 +27,6 @@ from featmatch.solvers.dense.swaps import (
     nearest_permutation,
     squared_distance,
 )
-from featmatch.solvers.pairs import Indices
 
 # The quasi-likelihood and the profile likelihood as costs, shrunk where they would not exist.
 

@@ -5,9 +5,8 @@ from numbers import Integral
 import numpy as np
 from numpy.typing import ArrayLike
 
+from featmatch.model.arrays import Array, Indices
 from featmatch.model.errors import InputError
-from featmatch.solvers.dense import Array
-from featmatch.solvers.pairs import Indices
 
 MAX_FEATURES = 10_000
 # Relative to the largest entry; loose enough for matrices computed in single precision.

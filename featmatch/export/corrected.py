@@ -15,15 +15,10 @@ from featmatch.merging.harmonising import (
     corrections_of,
     describe_corrections,
 )
-from featmatch.merging.harmonising.acquisition import (
-    Flags,
-    Floats,
-    Places,
-    feature_blocks,
-    fit_groups,
-)
+from featmatch.merging.harmonising.acquisition import feature_blocks, fit_groups
 from featmatch.merging.harmonising.batches import Levelling, keeping, uneven_covariates
 from featmatch.merging.harmonising.quality_controls import qc_variation
+from featmatch.model.arrays import Flags, Floats, Indices
 from featmatch.model.columns import as_text, joined_by_row
 from featmatch.model.errors import InputError
 from featmatch.model.wording import joined
@@ -105,7 +100,7 @@ def _require_raw(corrections: tuple[Corrections, ...]) -> None:
 
 def _methods(
     merged: AnnData, corrections: tuple[Corrections, ...]
-) -> Iterator[tuple[Places, Places, Places, Places]]:
+) -> Iterator[tuple[Indices, Indices, Indices, Indices]]:
     """For each LC method: its rows and columns, and each row's series and QC pool.
 
     A series is the studies of one pool, or a study that shares its pool with no other.
@@ -130,7 +125,7 @@ def _methods(
 
 
 def _between_series(
-    obs: pd.DataFrame, series: Places, is_sample: Flags, done: Corrections
+    obs: pd.DataFrame, series: Indices, is_sample: Flags, done: Corrections
 ) -> tuple[Levelling | None, str | None]:
     """How to level the series by their samples, and a sentence that says so."""
     if len(np.unique(series[is_sample])) < 2:
@@ -157,7 +152,12 @@ def _between_series(
 
 
 def _quality(
-    values: Floats, measured: Flags, series: Places, is_sample: Flags, is_blank: Flags, pool: Places
+    values: Floats,
+    measured: Flags,
+    series: Indices,
+    is_sample: Flags,
+    is_blank: Flags,
+    pool: Indices,
 ) -> list[Floats]:
     """`_MEASURES`, from injections x features."""
     is_qc = pool >= 0

@@ -25,13 +25,15 @@ from featmatch.export.tables import (
     csv_cells,
     csv_lines,
     header_line,
+    require_short_text,
+    require_workbook_size,
     write_feature_lines,
     write_feature_parquet,
     write_samples,
     write_study,
+    write_workbook,
 )
 from featmatch.export.targets import write_targets
-from featmatch.export.workbook import require_short_text, require_workbook_size, write_workbook
 from featmatch.merging.members import rows_by_study
 from featmatch.merging.originals import OriginalStudy
 from featmatch.merging.pooled import MergedValues

@@ -17,13 +17,7 @@ from anndata import AnnData
 
 from featmatch.export.tables import write_csv, write_feature_csv
 from featmatch.merging.harmonising import corrected_logs, corrections_of
-from featmatch.merging.harmonising.acquisition import (
-    Flags,
-    Floats,
-    Places,
-    fit_groups,
-    further_batches,
-)
+from featmatch.merging.harmonising.acquisition import fit_groups, further_batches
 from featmatch.merging.harmonising.batches import (
     MAX_LEVELS,
     described_columns,
@@ -32,6 +26,7 @@ from featmatch.merging.harmonising.batches import (
     unevenness,
 )
 from featmatch.merging.harmonising.layers import study_numbers
+from featmatch.model.arrays import Flags, Floats, Indices
 from featmatch.model.columns import as_number, as_text
 from featmatch.model.errors import FeatmatchWarning, InputError
 
@@ -80,7 +75,7 @@ def write_metaboanalyst(
 
 
 def _levelled_logs(
-    merged: AnnData, rows: Places, columns: Places, groups: pd.Series, name: str | None
+    merged: AnnData, rows: Indices, columns: Indices, groups: pd.Series, name: str | None
 ) -> Floats:
     """Logs on which a plain t-test gives the result of a model with the study and the batch.
 
@@ -127,7 +122,7 @@ def _levelled_logs(
     return result - (np.fmax.reduce(result, axis=0) - highest).clip(0)
 
 
-def _filled_logs(merged: AnnData, rows: Places, columns: Places) -> tuple[Floats, Flags]:
+def _filled_logs(merged: AnnData, rows: Indices, columns: Indices) -> tuple[Floats, Flags]:
     """The corrected logs, and the rows that were read as intensities.
 
     Logs of an unknown base, and standardised values, get the spread of the other studies.
@@ -151,7 +146,7 @@ def _filled_logs(merged: AnnData, rows: Places, columns: Places) -> tuple[Floats
     return logs, is_raw
 
 
-def _strata(merged: AnnData, rows: Places, terms: Floats, label: str | None) -> Places:
+def _strata(merged: AnnData, rows: Indices, terms: Floats, label: str | None) -> Indices:
     """Number these samples by their study and, unless that step is off, their batch and plate.
 
     If the groups of `terms` were not injected in random order, short stretches of the run are
@@ -224,7 +219,7 @@ def _samples(merged: AnnData, column: str | None) -> pd.DataFrame:
     return samples
 
 
-def _measured_in_every_study(measured: Flags, samples: pd.DataFrame) -> Places:
+def _measured_in_every_study(measured: Flags, samples: pd.DataFrame) -> Indices:
     is_common = np.ones(measured.shape[1], dtype=bool)
     has_group = samples["left_out"].isna() & samples["group"].notna()
     for rows in samples[has_group].groupby("study").groups.values():

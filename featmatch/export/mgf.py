@@ -17,9 +17,8 @@ from featmatch.chemistry.adducts import Adduct, parse_adduct
 from featmatch.chemistry.ions import polarities
 from featmatch.chemistry.spectra import spectra_of
 from featmatch.export.tables import write_feature_csv
-from featmatch.merging.best_spectra import best_members
-from featmatch.model.cell_text import escape
-from featmatch.model.columns import as_text
+from featmatch.merging.pooled import best_members
+from featmatch.model.columns import as_text, escape
 from featmatch.model.errors import FeatmatchWarning, InputError
 
 GIVE_POLARITY = "Give --polarity positive or --polarity negative, or STUDY=MODE for one study."

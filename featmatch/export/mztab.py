@@ -18,11 +18,10 @@ from featmatch import __version__
 from featmatch.chemistry.adducts import formula_mass, parse_adduct
 from featmatch.chemistry.ions import polarities
 from featmatch.export.tables import decimal_cells
-from featmatch.merging.annotation.records import annotation_table, is_identified, level_numbers
-from featmatch.model.cell_text import escape
-from featmatch.model.columns import as_text
-from featmatch.model.consensus import merged_from
+from featmatch.merging.annotations import annotation_table, is_identified, level_numbers
+from featmatch.model.columns import as_text, escape
 from featmatch.model.errors import InputError
+from featmatch.model.records import merged_from
 
 _MEASURE = "[MS, MS:1002888, small molecule confidence measure, featmatch name confidence]"
 _INPUT_PREFIX = "input"

@@ -24,11 +24,11 @@ from featmatch.chemistry.spectra import Spectra, spectra_of, with_spectra
 from featmatch.export import format_1
 from featmatch.export.output_folder import UNFINISHED
 from featmatch.export.tables import arrow_table
+from featmatch.model.arrays import Array
 from featmatch.model.columns import plain
-from featmatch.model.consensus import Consensus, mark_as_merged
 from featmatch.model.errors import InputError
 from featmatch.model.pair import PairMatch, PairSummary
-from featmatch.model.records import OnDemand, Records
+from featmatch.model.records import Consensus, OnDemand, Records, mark_as_merged
 from featmatch.model.run import (
     FORMAT,
     FORMAT_VERSION,
@@ -55,8 +55,6 @@ _MOST_DECIMALS = 6
 _LARGEST_EXACT = 2.0**53
 _MISSING = -1
 _CELLS_PER_BLOCK = 250_000
-
-Floats = NDArray[np.floating]
 
 
 def write_record(run: RunRecord, folder: Path) -> None:
@@ -247,7 +245,7 @@ class _Layout:
     """None if the column holds the values themselves."""
 
 
-def write_values(values: Floats, measured: NDArray[np.bool_] | None, path: Path) -> None:
+def write_values(values: Array, measured: NDArray[np.bool_] | None, path: Path) -> None:
     """Write the matrix as one long column, exactly, and rounded values in a third of their size.
 
     Values with few decimals are kept as whole multiples of their last digit, which Parquet packs
@@ -277,7 +275,7 @@ def write_values(values: Floats, measured: NDArray[np.bool_] | None, path: Path)
             writer.write_table(pa.table([cells, *flags], schema=schema))
 
 
-def read_values(stored: StoredTable) -> tuple[Floats, NDArray[np.bool_] | None]:
+def read_values(stored: StoredTable) -> tuple[Array, NDArray[np.bool_] | None]:
     with stored.opened() as file:
         layout = msgspec.json.decode(file.schema_arrow.metadata[_METADATA_KEY], type=_Layout)
         table = file.read()
@@ -299,7 +297,7 @@ def _blocks(matrix: np.ndarray, order: str) -> Iterator[np.ndarray]:
     return (lines[start : start + step].ravel() for start in range(0, len(lines), step))
 
 
-def _decimals(values: Floats, order: str) -> int | None:
+def _decimals(values: Array, order: str) -> int | None:
     """The fewest decimals that give every value back exactly, if they are few and none is < 0."""
     if values.dtype != np.float64 or values.size == 0:
         return None
@@ -317,5 +315,5 @@ def _decimals(values: Floats, order: str) -> int | None:
     return decimals if largest * 10**decimals < _LARGEST_EXACT / 8 else None
 
 
-def _as_multiples(block: Floats, decimals: int) -> NDArray[np.int64]:
+def _as_multiples(block: Array, decimals: int) -> NDArray[np.int64]:
     return np.fmax(np.rint(block * 10.0**decimals), _MISSING).astype(np.int64)

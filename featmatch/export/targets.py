@@ -11,15 +11,15 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 from anndata import AnnData
-from numpy.typing import NDArray
 from scipy.special import ndtri
 
 from featmatch.chemistry.adducts import parse_adduct
 from featmatch.chemistry.ions import polarities
 from featmatch.export.mgf import GIVE_POLARITY, Modes
 from featmatch.export.tables import write_csv
-from featmatch.model.consensus import Consensus
+from featmatch.model.arrays import Floats
 from featmatch.model.errors import FeatmatchWarning
+from featmatch.model.records import Consensus
 from featmatch.model.study import features_by_method
 
 TARGETS_FOLDER = "targets"
@@ -29,8 +29,6 @@ _COVERAGE, _DEVIATIONS = 0.99, 3
 _LEAST_PPM, _LEAST_MINUTES = 3.0, 0.05
 _SKYLINE_MZ = (50, 1500)
 """The range that a new Skyline document accepts."""
-
-Floats = NDArray[np.float64]
 
 
 def write_targets(

@@ -7,10 +7,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from featmatch.matching import priors
-from featmatch.matching.masses.window import NOMINAL_MASS, PROTON, ErrorPeak, Window, rounding_step
+from featmatch.matching.masses import NOMINAL_MASS, PROTON, ErrorPeak, Window, rounding_step
 from featmatch.matching.side import Side
-from featmatch.solvers.pairs import Floats, Pairs
-from featmatch.solvers.partial_matching import propagate_beliefs
+from featmatch.model.arrays import Floats
+from featmatch.solvers.partial_matching import Pairs, propagate_beliefs
 from featmatch.solvers.scores import standard_scores
 
 # An odd number of nominal masses that is no common adduct or homologue.

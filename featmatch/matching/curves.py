@@ -6,8 +6,8 @@ import numpy as np
 
 from featmatch.matching.route import Coupling
 from featmatch.matching.side import Side
+from featmatch.model.arrays import Floats
 from featmatch.model.pair import LIKELY, MzCalibration, Numbers, RtDrift
-from featmatch.solvers.pairs import Floats
 from featmatch.solvers.trend import Trend
 
 FEWEST_PAIRS = 3

@@ -13,10 +13,10 @@ from anndata import AnnData
 from numpy.typing import NDArray
 
 from featmatch.matching.summary import with_table
+from featmatch.model.arrays import Floats, Indices
 from featmatch.model.pair import PairMatch
 from featmatch.model.run import Change, Decision
 from featmatch.model.settings import MatchSettings
-from featmatch.solvers.pairs import Floats, Indices
 
 # Confidences are rounded, so what a nearly certain pair leaves to its rivals is not known exactly.
 _LEAST_REMAINDER = 1e-4

@@ -7,11 +7,12 @@ from numpy.typing import NDArray
 from featmatch.chemistry.adducts import adduct_key
 from featmatch.chemistry.ions import ion_conflicts
 from featmatch.chemistry.names import name_key, name_stem, names_agree
-from featmatch.matching.masses.search import UNIT_MASS
+from featmatch.matching.masses import UNIT_MASS
 from featmatch.matching.side import Side
+from featmatch.model.arrays import Floats, Indices
 from featmatch.model.errors import InputError
 from featmatch.model.pair import IdPairs
-from featmatch.solvers.pairs import Floats, Indices, Pairs
+from featmatch.solvers.partial_matching import Pairs
 
 # A name that so many features share names a class, and settles no pair.
 MOST_NAMESAKES = 50

@@ -10,8 +10,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from featmatch.matching.side import Side
+from featmatch.model.arrays import Indices
 from featmatch.model.study import features_by_method
-from featmatch.solvers.pairs import Indices, Pairs
+from featmatch.solvers.partial_matching import Pairs
 
 
 @dataclass(frozen=True, eq=False)

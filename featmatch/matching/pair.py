@@ -8,17 +8,17 @@ from anndata import AnnData
 from featmatch.matching.curves import fit_curves
 from featmatch.matching.fused.route import FusedRoute
 from featmatch.matching.known_pairs import locate, pairs_by_name
-from featmatch.matching.masses.shift import refuse_proton_shift
-from featmatch.matching.masses.window import choose_mass_columns
+from featmatch.matching.mass_shift import refuse_proton_shift
+from featmatch.matching.masses import choose_mass_columns
 from featmatch.matching.methods import whole_studies
 from featmatch.matching.route import Coupling, shared_specimens
 from featmatch.matching.side import Side, check_size
 from featmatch.matching.summary import name_agreement, summarise
 from featmatch.matching.table import candidate_table
+from featmatch.model.arrays import Indices
 from featmatch.model.pair import PairMatch, UserPairs
 from featmatch.model.progress import Progress, silent
 from featmatch.model.settings import MatchSettings
-from featmatch.solvers.pairs import Indices
 
 NO_USER_PAIRS = UserPairs()
 

@@ -9,9 +9,10 @@ from numpy.typing import NDArray
 from featmatch.matching.methods import MethodPair
 from featmatch.matching.side import Side
 from featmatch.matching.specimens import same_specimens
-from featmatch.model.consensus import merged_from
+from featmatch.model.arrays import Floats, Indices
 from featmatch.model.pair import LIKELY
-from featmatch.solvers.pairs import Floats, Indices, Pairs
+from featmatch.model.records import merged_from
+from featmatch.solvers.partial_matching import Pairs
 
 NO_SPECIMENS = np.empty(0, np.intp), np.empty(0, np.intp)
 # To find shared specimens. Where few pairs are likely, the next best still carry some signal.

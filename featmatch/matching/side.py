@@ -12,9 +12,9 @@ from numpy.typing import NDArray
 from featmatch.chemistry.ions import Ions, ions_of
 from featmatch.chemistry.spectra import Spectra, spectra_of
 from featmatch.matching.priors import FEWEST_SAMPLES, SHORT_LIST, STRENGTH_POWER
+from featmatch.model.arrays import Floats, Indices
 from featmatch.model.errors import InputError
-from featmatch.model.summary import FACTOR
-from featmatch.solvers.pairs import Floats, Indices
+from featmatch.model.study import FACTOR
 from featmatch.solvers.sparse_gw import Profiles, compress
 
 MAX_FEATURES = 200_000

@@ -15,9 +15,9 @@ from scipy.sparse import csr_array
 from scipy.sparse.csgraph import min_weight_full_bipartite_matching
 from scipy.special import ndtri, stdtr
 
+from featmatch.model.arrays import Array, Indices
+
 Profiles = NDArray[np.float32]
-Indices = NDArray[np.intp]
-Floats = NDArray[np.floating]
 
 FEWEST_FEATURES, MOST_FEATURES = 20, 1000
 FEWEST_SAMPLES = 5
@@ -163,15 +163,15 @@ class _Samples:
         return cls(vectors, panel, panel[similarity.argmax(axis=1)])
 
 
-def _fisher(correlation: Floats) -> Floats:
+def _fisher(correlation: Array) -> Array:
     return np.arctanh(correlation.clip(-0.999, 0.999))
 
 
-def _likeness(one: _Samples, other: _Samples, i: Indices, j: Indices) -> Floats:
+def _likeness(one: _Samples, other: _Samples, i: Indices, j: Indices) -> Array:
     return _fisher(np.einsum("ij,ij->i", one.vectors[i], other.vectors[j]))
 
 
-def _strangers(one: _Samples, other: _Samples, partner: Indices) -> Floats:
+def _strangers(one: _Samples, other: _Samples, partner: Indices) -> Array:
     """The likenesses between the panels, without namesakes and mutually best matches."""
     likeness = _fisher(one.vectors[one.panel] @ other.vectors[other.panel].T)
     is_best = (likeness.argmax(axis=0) == np.arange(len(likeness))[:, None]) & (
@@ -186,7 +186,7 @@ def _beyond_chance(n_tries: int) -> float:
 
 
 def _confirmed_namesakes(
-    one: _Samples, other: _Samples, i: Indices, j: Indices, strangers: Floats, scatter: float
+    one: _Samples, other: _Samples, i: Indices, j: Indices, strangers: Array, scatter: float
 ) -> NDArray[np.bool_]:
     """Mark the namesakes (i, j) that are one specimen."""
     own = _likeness(one, other, i, j)
@@ -212,14 +212,14 @@ def _confirmed_namesakes(
     return is_striking | (is_likely & is_typical)
 
 
-def _p_value(differences: Floats, least_spread: float) -> float:
+def _p_value(differences: Array, least_spread: float) -> float:
     """Student's one-sided test that the differences' mean is above 0."""
     n = len(differences)
     t = differences.mean() * np.sqrt(n) / max(differences.std(ddof=1), least_spread)
     return float(stdtr(n - 1, -t))
 
 
-def _likelier_same(namesakes: Floats, strangers: Floats) -> NDArray[np.bool_]:
+def _likelier_same(namesakes: Array, strangers: Array) -> NDArray[np.bool_]:
     """Mark the namesakes at a likeness where those of one specimen outnumber the coincidences.
 
     The cut c, on the share of strangers that are more alike, maximises the right ones less the
@@ -251,7 +251,7 @@ def _remeasured(one: _Samples, other: _Samples, scatter: float) -> tuple[Indices
     return i[is_sure], j[is_sure]
 
 
-def _robust_correlation(x: Profiles, y: Profiles) -> Floats:
+def _robust_correlation(x: Profiles, y: Profiles) -> Array:
     """Row by row (s^2 - d^2) / (s^2 + d^2), with s and d the medians of |x + y| and |x - y|.
 
     Unlike Pearson's, it is hardly lowered by a minority of wrongly paired features.

@@ -12,10 +12,11 @@ from featmatch.matching.known_pairs import conflicting_ions
 from featmatch.matching.methods import MethodPair
 from featmatch.matching.route import Coupling
 from featmatch.matching.side import Side
+from featmatch.model.arrays import Floats, Indices
 from featmatch.model.evidence import EVIDENCE_KINDS
 from featmatch.model.pair import CANDIDATE_COLUMNS
 from featmatch.model.settings import MatchSettings
-from featmatch.solvers.pairs import Floats, Indices, Pairs, rank_among_equals
+from featmatch.solvers.partial_matching import Pairs, rank_among_equals
 
 SMALLEST_LISTED = 0.001
 # Each feature also keeps its best pairs, however poor, so that a non-match can be explained.

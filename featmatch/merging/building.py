@@ -5,15 +5,14 @@ from collections.abc import Mapping
 import pandas as pd
 from anndata import AnnData
 
-from featmatch.merging.annotation.transfer import transfer_annotations
+from featmatch.merging.annotation_transfer import transfer_annotations
 from featmatch.merging.families import with_families, with_same_compounds
 from featmatch.merging.features import describe_features, flag_features, in_reading_order
 from featmatch.merging.members import Membership, find_members, with_earlier_family_ids
 from featmatch.merging.originals import original_studies, split_by_method
 from featmatch.merging.samples import build_samples
 from featmatch.model.columns import plain
-from featmatch.model.consensus import Consensus, Pairs
-from featmatch.model.records import without_guide_pairs, without_guides
+from featmatch.model.records import Consensus, Pairs, without_guide_pairs, without_guides
 from featmatch.model.run import RunRecord
 
 _MATCH_COLUMNS = ["study_a", "id_a", "study_b", "id_b", "confidence"]

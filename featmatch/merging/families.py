@@ -14,13 +14,13 @@ from featmatch.chemistry.adducts import adduct_polarity, parse_adducts
 from featmatch.chemistry.ion_links import MAX_SAMPLES, STATED
 from featmatch.chemistry.ions import MONOISOTOPIC, Families, assemble, find_links
 from featmatch.chemistry.names import name_stem, names_agree
-from featmatch.merging.coordinates import within_reach
 from featmatch.merging.members import rows_by_study
-from featmatch.merging.methods import implied_polarities
+from featmatch.merging.methods import implied_polarities, within_reach
 from featmatch.merging.originals import OriginalStudy
+from featmatch.model.arrays import Floats, Indices
 from featmatch.model.columns import as_number, as_text, joined_by_row
 from featmatch.model.study import reading_facts
-from featmatch.preprocessing.dilution import log_dilution
+from featmatch.preprocessing.profiles import log_dilution
 
 FAMILY_COLUMNS = ("family_id", "family_role", "family_main", "name_inferred")
 
@@ -123,8 +123,6 @@ def _inferred(families: Families, features: pd.DataFrame) -> np.ndarray:
 # Retention times say nothing across methods. Two features are one compound if their names agree, or
 # if they give one neutral mass and rise and fall together across the specimens.
 
-Indices = NDArray[np.intp]
-Floats = NDArray[np.float64]
 
 _TOLERANCE_PPM, _TOLERANCE_DA = 10.0, 0.001
 # Tried where neither a study nor the family says what ion a feature is. Na and NH4 are not: they

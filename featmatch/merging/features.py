@@ -8,17 +8,16 @@ from anndata import AnnData
 from numpy.typing import NDArray
 from scipy.sparse import csr_array
 
-from featmatch.merging.coordinates import within_reach
 from featmatch.merging.families import FAMILY_COLUMNS, fisher_z
 from featmatch.merging.members import Membership, rows_by_study
-from featmatch.merging.methods import Methods
+from featmatch.merging.methods import Methods, within_reach
 from featmatch.merging.originals import Numbering, OriginalStudy, listed_rows
+from featmatch.model.arrays import Indices
 from featmatch.model.columns import as_number, as_text, joined_by_row, plain
-from featmatch.model.consensus import merged_from
 from featmatch.model.effects import brought_effects
 from featmatch.model.pair import LIKELY
-from featmatch.preprocessing.dilution import log_dilution
-from featmatch.solvers.pairs import Indices
+from featmatch.model.records import merged_from
+from featmatch.preprocessing.profiles import log_dilution
 
 # The order of the columns. `id_<study>` follows the first group, and all others the second.
 _FIRST = ("mz", "rt", "name", "method", "polarity", "confidence", "n_studies")

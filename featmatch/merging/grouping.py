@@ -15,11 +15,9 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from featmatch.merging.coordinates import within_reach
-from featmatch.solvers.pairs import Floats, Indices, Pairs
-from featmatch.solvers.partial_matching import propagate_beliefs
-
-Flags = NDArray[np.bool_]
+from featmatch.merging.methods import within_reach
+from featmatch.model.arrays import Flags, Floats, Indices
+from featmatch.solvers.partial_matching import Pairs, propagate_beliefs
 
 # Half-widths in m/z and retention time, in standard deviations of a difference. The first window
 # holds a feature's possible compounds, and the second the features that show how crowded it is.

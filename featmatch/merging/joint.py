@@ -30,11 +30,11 @@ from scipy.special import expit, logit
 
 from featmatch.matching import with_confidences
 from featmatch.merging.originals import split_input
-from featmatch.model.consensus import MIN_LISTED, Pairs, merged_from
+from featmatch.model.arrays import Floats, Indices
 from featmatch.model.pair import LIKELY, PairMatch, Verdict
+from featmatch.model.records import MIN_LISTED, Pairs, merged_from
 from featmatch.model.settings import MatchSettings
 from featmatch.model.study import features_by_method
-from featmatch.solvers.pairs import Floats, Indices
 
 # Fitted by log loss, on public studies of different laboratories and on cohorts cut into five. A
 # vote against counts less, since a study can miss a true partner in many ways.

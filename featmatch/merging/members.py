@@ -9,15 +9,14 @@ import pandas as pd
 from anndata import AnnData
 from numpy.typing import NDArray
 
-from featmatch.merging.coordinates import common_scale
 from featmatch.merging.grouping import Links, Positions, Rules, group_features
-from featmatch.merging.methods import Methods, implied_polarities, join_methods
+from featmatch.merging.methods import Methods, common_scale, implied_polarities, join_methods
 from featmatch.merging.originals import Numbering, OriginalStudy, listed_rows
+from featmatch.model.arrays import Floats, Indices
 from featmatch.model.columns import as_text, joined_by_row, plain
-from featmatch.model.consensus import MIN_LISTED, Pairs, merged_from
 from featmatch.model.pair import LIKELY
+from featmatch.model.records import MIN_LISTED, Pairs, merged_from
 from featmatch.model.run import RunRecord
-from featmatch.solvers.pairs import Floats, Indices
 
 # In ppm, minutes and standard scores of the level. Copies of a study would otherwise have none.
 _LEAST_SCATTER = np.array([0.1, 0.001, 0.1])

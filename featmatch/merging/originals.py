@@ -11,7 +11,7 @@ from anndata import AnnData
 from numpy.typing import NDArray
 
 from featmatch.model.columns import as_number, as_text
-from featmatch.model.consensus import merged_from
+from featmatch.model.records import merged_from
 from featmatch.model.run import RunRecord
 from featmatch.model.settings import Scale, Zeros
 from featmatch.model.study import features_by_method, reading_facts

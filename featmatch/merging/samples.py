@@ -20,7 +20,7 @@ from featmatch.merging.members import rows_by_study
 from featmatch.merging.methods import ConsensusMethod, Methods
 from featmatch.merging.originals import OriginalStudy
 from featmatch.model.columns import as_text, plain
-from featmatch.model.consensus import Pairs
+from featmatch.model.records import Pairs
 
 _OWN_COLUMNS = ("id", "study", "sample", "name_shared", "specimen", "repeated_specimen")
 # Where a study's methods differ in these, it has a column `<fact>_<method>` for each.

@@ -9,7 +9,7 @@ from collections.abc import Iterable, Iterator
 import pandas as pd
 from anndata import AnnData
 
-from featmatch.model.consensus import merged_from
+from featmatch.model.records import merged_from
 
 SUMMARY_MARK = "effect_kind"
 """Effects that featmatch computed have this column, and all their headers start with `effect`."""

@@ -13,13 +13,13 @@ from anndata import AnnData
 from featmatch.chemistry.adducts import adduct_polarity
 from featmatch.chemistry.libraries import with_library_ions
 from featmatch.matching.side import check_size
-from featmatch.merging.annotation.records import ANNOTATION_COLUMNS, with_annotations
+from featmatch.merging.annotations import ANNOTATION_COLUMNS, with_annotations
 from featmatch.merging.features import merge_columns
 from featmatch.merging.originals import split_input
-from featmatch.model.consensus import merged_from
 from featmatch.model.effects import brought_effects
 from featmatch.model.errors import InputError
 from featmatch.model.progress import Progress
+from featmatch.model.records import merged_from
 from featmatch.model.study import features_by_method, reading_facts
 from featmatch.pipeline.options import Input, Job
 from featmatch.pipeline.sources import is_file, label_of, unused_name

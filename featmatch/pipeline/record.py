@@ -16,9 +16,9 @@ import scipy
 from anndata import AnnData
 
 from featmatch import __version__
-from featmatch.model.consensus import merged_from
 from featmatch.model.pair import PairMatch, PairSummary, Verdict
 from featmatch.model.reading import ReadingFacts
+from featmatch.model.records import merged_from
 from featmatch.model.run import (
     Change,
     MethodRecord,

@@ -7,9 +7,9 @@ from math import comb
 
 from anndata import AnnData
 
-from featmatch.merging.coordinates import choose_scale_study, drift_neighbours, on_one_scale
-from featmatch.model.consensus import Pairs, merged_from
+from featmatch.merging.methods import choose_scale_study, drift_neighbours, on_one_scale
 from featmatch.model.pair import UserPairs
+from featmatch.model.records import Pairs, merged_from
 from featmatch.model.settings import MatchSettings, RunSettings
 from featmatch.pipeline.user_pairs import Opinions
 

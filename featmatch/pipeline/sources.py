@@ -17,8 +17,7 @@ from featmatch.model.errors import InputError
 from featmatch.model.records import Records
 from featmatch.model.study import reading_facts
 from featmatch.readers import read_side_table
-from featmatch.result import MatchResult, is_result, load
-from featmatch.result.edits import edited_sample_table
+from featmatch.result import MatchResult, edited_sample_table, is_result, load
 
 # A name is part of file names, and of headers in which ":" separates it from the sample.
 _FORBIDDEN = re.compile(r'[\x00-\x1f\x7f\ud800-\udfff/\\:*?"<>|]')

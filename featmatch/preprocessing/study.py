@@ -9,11 +9,17 @@ from anndata import AnnData
 from numpy.typing import NDArray
 
 from featmatch.chemistry.libraries import ASSUMED
-from featmatch.model.consensus import has_only_borrowed_name, mark_as_merged, merged_from
+from featmatch.model.arrays import Indices
+from featmatch.model.records import has_only_borrowed_name, mark_as_merged, merged_from
 from featmatch.model.run import PreprocessingFacts, to_plain
 from featmatch.model.settings import PreprocessSettings, Scale, Zeros
-from featmatch.model.study import features_by_method, reading_facts
-from featmatch.model.summary import FACTOR, factor_columns, is_summary
+from featmatch.model.study import (
+    FACTOR,
+    factor_columns,
+    features_by_method,
+    is_summary,
+    reading_facts,
+)
 from featmatch.preprocessing.profiles import (
     BlockStatistics,
     Nuisance,
@@ -23,8 +29,6 @@ from featmatch.preprocessing.profiles import (
 )
 from featmatch.preprocessing.scale import log_values
 from featmatch.readers import read
-
-Indices = NDArray[np.intp]
 
 # The columns of `var` that matching uses.
 DESCRIPTORS = (

@@ -9,9 +9,9 @@ import numpy as np
 import pandas as pd
 from anndata import AnnData
 
-from featmatch.model.consensus import mark_as_merged, studies_in_header
 from featmatch.model.errors import FeatmatchWarning, InputError
 from featmatch.model.reading import NO_COLUMN, ReadingFacts, ReadOptions
+from featmatch.model.records import mark_as_merged, studies_in_header
 from featmatch.model.study import make_study
 from featmatch.model.wording import quoted
 from featmatch.readers.cells.numbers import LARGEST_LOG

@@ -20,11 +20,10 @@ from numpy.typing import NDArray
 
 from featmatch.chemistry.spectra import spectra_of, stack_spectra, with_spectra
 from featmatch.model.columns import as_text
-from featmatch.model.consensus import merged_from
 from featmatch.model.errors import InputError
 from featmatch.model.reading import ReadingFacts
-from featmatch.model.study import make_study, reading_facts
-from featmatch.model.summary import is_summary
+from featmatch.model.records import merged_from
+from featmatch.model.study import is_summary, make_study, reading_facts
 from featmatch.readers.cells.files import file_kind, read_text
 from featmatch.readers.small_tables import read_side_table
 from featmatch.readers.spectra import SPECTRA_ENDING

@@ -16,8 +16,8 @@ import pandas as pd
 from anndata import AnnData
 
 from featmatch.model.columns import as_text
-from featmatch.model.consensus import merged_from
 from featmatch.model.errors import InputError
+from featmatch.model.records import merged_from
 from featmatch.model.study import reading_facts
 from featmatch.model.wording import quoted
 from featmatch.readers.cells.table import Notation, Table, header_key, looks_numeric

@@ -14,8 +14,14 @@ from featmatch.model.columns import as_flag, as_text
 from featmatch.model.effects import EFFECT_TEXT_COLUMNS, SUMMARY_MARK, effect_columns
 from featmatch.model.errors import InputError
 from featmatch.model.reading import ReadingFacts
-from featmatch.model.study import FEATURE_COLUMNS, make_study
-from featmatch.model.summary import AGGREGATES, MARK, VERSION, factor_columns
+from featmatch.model.study import (
+    AGGREGATES,
+    FEATURE_COLUMNS,
+    MARK,
+    VERSION,
+    factor_columns,
+    make_study,
+)
 from featmatch.readers.cells.numbers import parse_numbers
 from featmatch.readers.cells.table import Column, Table, tidy
 

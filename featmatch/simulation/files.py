@@ -15,7 +15,7 @@ from featmatch.export.output_folder import OutputFolder
 from featmatch.export.tables import write_csv, write_feature_csv
 from featmatch.model.errors import InputError
 from featmatch.model.settings import require_choice
-from featmatch.simulation.design import Design
+from featmatch.simulation.population import Design
 from featmatch.simulation.studies import Simulation
 
 _RECORD = "simulation.json"

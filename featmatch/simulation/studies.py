@@ -10,11 +10,11 @@ from anndata import AnnData
 from numpy.typing import NDArray
 
 from featmatch.model.errors import InputError
-from featmatch.simulation.design import Design
 from featmatch.simulation.population import (
     GRADIENT_MINUTES,
     Biology,
     Cohort,
+    Design,
     draw_biology,
     draw_cohort,
     draw_ions,

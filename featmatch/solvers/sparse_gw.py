@@ -13,7 +13,8 @@ from numpy.typing import NDArray
 from scipy.linalg import eigh
 from scipy.sparse import csr_array
 
-from featmatch.solvers.pairs import Floats, Indices, Pairs
+from featmatch.model.arrays import Floats, Indices
+from featmatch.solvers.partial_matching import Pairs
 
 Profiles = NDArray[np.float32]
 

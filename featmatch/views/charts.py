@@ -11,7 +11,7 @@ import msgspec
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-Floats = NDArray[np.float64]
+from featmatch.model.arrays import Floats
 
 # Told apart under the common kinds of colour blindness (Okabe and Ito).
 BLUE, ORANGE, SKY, GREY, INK = "#0072b2", "#d55e00", "#56b4e9", "#b9c0c7", "#1f2933"

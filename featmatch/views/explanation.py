@@ -10,7 +10,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from featmatch.model.cell_text import unescape
+from featmatch.model.columns import unescape
 from featmatch.model.errors import InputError
 from featmatch.model.evidence import EVIDENCE, EVIDENCE_LABELS
 from featmatch.model.records import Records

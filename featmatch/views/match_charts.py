@@ -12,6 +12,7 @@ from scipy.linalg import eigh
 from featmatch.merging.harmonising import corrections_of
 from featmatch.merging.members import rows_by_study
 from featmatch.merging.originals import OriginalStudy, original_studies
+from featmatch.model.arrays import Floats
 from featmatch.model.pair import Numbers
 from featmatch.model.records import Records
 from featmatch.model.wording import counted, short_labels, threshold_text
@@ -26,7 +27,6 @@ from featmatch.views.charts import (
     Band,
     Bars,
     Chart,
-    Floats,
     Layer,
     Line,
     NoChart,

@@ -9,13 +9,12 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike, NDArray
 
+from featmatch.model.arrays import Indices
 from featmatch.model.evidence import EVIDENCE_KINDS
 from featmatch.model.pair import MethodFit, PairMatch
 from featmatch.model.records import Records
 from featmatch.model.settings import MatchSettings
 from featmatch.model.study import features_by_method
-
-Positions = NDArray[np.intp]
 
 SERIOUS_RIVAL = 0.1
 """The confidence from which a rival pair is worth a look."""
@@ -128,7 +127,7 @@ class Viewpoint:
         self._own_positions = self.own.index.get_indexer(self.pair.candidates[own])
         self.their_positions = self.theirs.index.get_indexer(self.pair.candidates[theirs])
 
-    def candidates(self, features: Positions) -> dict[int, list[Candidate]]:
+    def candidates(self, features: Indices) -> dict[int, list[Candidate]]:
         """Each feature's candidates, best first."""
         table = self.pair.candidates
         rows = np.flatnonzero(np.isin(self._own_positions, features))
@@ -182,7 +181,7 @@ class Viewpoint:
         return self._masses(self.theirs, is_second=self.is_first)
 
     @cached_property
-    def nearest(self) -> Positions:
+    def nearest(self) -> Indices:
         """For each feature, the other study's nearest in mass, within its method; else -1."""
         nearest = np.full(len(self.own), -1)
         for _, own, theirs in self.paired_methods:

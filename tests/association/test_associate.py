@@ -10,7 +10,7 @@ from typer.testing import CliRunner
 
 import featmatch
 from featmatch import InputError
-from featmatch.association.validation import grouped_auc
+from featmatch.association.analysis import grouped_auc
 from featmatch.cli.app import app
 
 

@@ -20,7 +20,7 @@ import psutil
 from anndata import AnnData
 
 import featmatch
-from featmatch.merging.annotation.transfer import transfer_annotations
+from featmatch.merging.annotation_transfer import transfer_annotations
 
 
 def families(first, second):

@@ -10,7 +10,6 @@ import pytest
 
 import featmatch
 from featmatch.cli import main
-from featmatch.result import writing
 
 EXAMPLES = Path(__file__).parents[2] / "example_data"
 A, B = EXAMPLES / "a.csv", EXAMPLES / "b.csv"
@@ -183,7 +182,7 @@ def test_an_interrupted_run_leaves_the_earlier_result(command, monkeypatch):
 
     assert command(A, B, "--no-report", "--quiet") == (0, "")
     before = contents()
-    monkeypatch.setattr(writing, "write_store", interrupt)
+    monkeypatch.setattr("featmatch.result.write_store", interrupt)
     status, printed = command(A, B, "--force", "--min-confidence", "0.99")
     assert status != 0 and "Traceback" not in printed
     assert contents() == before

@@ -3,8 +3,8 @@ import pandas as pd
 import pytest
 from anndata import AnnData
 
-from featmatch.model.consensus import mark_as_merged
 from featmatch.model.effects import brought_effects
+from featmatch.model.records import mark_as_merged
 
 
 @pytest.fixture

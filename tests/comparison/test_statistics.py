@@ -11,8 +11,14 @@ from statsmodels.stats.meta_analysis import combine_effects
 from statsmodels.stats.multitest import multipletests
 
 from featmatch.comparison.from_samples import hedges_g
-from featmatch.comparison.linear_models import LeastSquares, RandomIntercepts
-from featmatch.comparison.meta_analysis import agree, combined_z, q_values, random_effects
+from featmatch.comparison.statistics import (
+    LeastSquares,
+    RandomIntercepts,
+    agree,
+    combined_z,
+    q_values,
+    random_effects,
+)
 
 
 def test_least_squares_agrees_with_statsmodels():

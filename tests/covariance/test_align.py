@@ -11,8 +11,7 @@ from featmatch.covariance import (
     robinson_covariance,
     wishart_covariance,
 )
-from featmatch.solvers.dense.annealing import align_by_annealing
-from featmatch.solvers.dense.swaps import InnerProduct, LogDeterminant, descend
+from featmatch.solvers.permutations import InnerProduct, LogDeterminant, align_by_annealing, descend
 
 SIZES = (30, 90)
 METHODS = ["annealed", "sinkhorn", "gw", "qmle", "mle", "fiedler"]

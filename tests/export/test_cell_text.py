@@ -1,7 +1,7 @@
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from featmatch.model.cell_text import escape, unescape
+from featmatch.model.columns import escape, unescape
 
 
 @settings(derandomize=True, database=None, max_examples=300)

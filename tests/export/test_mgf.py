@@ -7,7 +7,7 @@ from featmatch import InputError
 from featmatch.chemistry.ions import polarities
 from featmatch.chemistry.spectra import Spectra, with_spectra
 from featmatch.export.mgf import require_spectra, write_mgf
-from featmatch.merging.best_spectra import best_spectra
+from featmatch.merging.pooled import best_spectra
 
 
 @pytest.fixture

@@ -6,8 +6,7 @@ import pytest
 
 import featmatch
 from featmatch.matching import side
-from featmatch.matching.masses import window
-from featmatch.matching.masses.window import PROTON
+from featmatch.matching.masses import NOMINAL_MASS, PROTON
 
 
 @pytest.mark.parametrize(
@@ -103,7 +102,7 @@ def test_a_shift_of_two_protons_pairs_negative_ions_with_positive(planted):
 
 
 def test_limits_are_refused(planted, monkeypatch):
-    monkeypatch.setattr(window, "MAX_CANDIDATES", 1000)
+    monkeypatch.setattr("featmatch.matching.masses.MAX_CANDIDATES", 1000)
     with pytest.raises(featmatch.InputError, match="candidate pairs, and the limit is 1,000"):
         planted().match(mz_tolerance="20Da")
     monkeypatch.setattr(side, "MAX_FEATURES", 399)
@@ -122,7 +121,7 @@ def test_poorly_measured_masses_match(planted, offset, scatter):
 
 def test_a_pile_one_proton_away_is_no_cause_to_stop_if_another_is_larger(planted):
     case = planted()
-    case.b.var["mz"] += np.where(np.arange(400) % 3, 9 * window.NOMINAL_MASS, PROTON)
+    case.b.var["mz"] += np.where(np.arange(400) % 3, 9 * NOMINAL_MASS, PROTON)
     assert case.match().matches.empty
 
 

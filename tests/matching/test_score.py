@@ -8,7 +8,7 @@ import pytest
 from scipy.special import expit, logit
 
 import featmatch
-from featmatch.solvers.pairs import Pairs
+from featmatch.solvers.partial_matching import Pairs
 from featmatch.solvers.sparse_gw import compress, distortion
 
 MASS, STRONG, WEAK = 700.3, 15.0, 12.0

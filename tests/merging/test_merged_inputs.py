@@ -6,7 +6,7 @@ import pytest
 
 import featmatch
 from featmatch.chemistry.spectra import Spectra, spectra_of, with_spectra
-from featmatch.model.consensus import has_only_borrowed_name, merged_from
+from featmatch.model.records import has_only_borrowed_name, merged_from
 
 
 @pytest.fixture(scope="module")

@@ -3,8 +3,8 @@ import pandas as pd
 import pytest
 from anndata import AnnData
 
-from featmatch.model.consensus import mark_as_merged
 from featmatch.model.effects import brought_effects, effect_columns, effect_role
+from featmatch.model.records import mark_as_merged
 
 HEADERS = {
     "coefficient": ["beta", "β", "Estimate", "coef", "Coef.", "B", "Beta (95% CI)", "beta (SE)"],

@@ -6,7 +6,7 @@ import pandas as pd
 import pytest
 
 from featmatch import InputError
-from featmatch.merging.coordinates import choose_scale_study
+from featmatch.merging.methods import choose_scale_study
 from featmatch.model.settings import RunSettings
 from featmatch.pipeline.schedule import next_pairs
 from featmatch.pipeline.user_pairs import Opinions

@@ -3,7 +3,7 @@ from typer.testing import CliRunner
 
 from featmatch import InputError
 from featmatch.cli.app import app
-from featmatch.cli.reading_options import read_options
+from featmatch.cli.options import read_options
 from featmatch.readers import ReadOptions
 
 

@@ -3,8 +3,7 @@ from scipy.special import expit
 from sklearn.linear_model import LogisticRegression
 
 from featmatch.solvers.scores import fit_logistic
-from featmatch.solvers.tracking import likeliest_track, on_monotone_path
-from featmatch.solvers.trend import Positions
+from featmatch.solvers.trend import Positions, likeliest_track, on_monotone_path
 
 
 def test_logistic_steps_reach_the_fit_of_scikit_learn():

@@ -3,8 +3,8 @@ from itertools import product
 import numpy as np
 import pytest
 
-from featmatch.solvers.pairs import Pairs
 from featmatch.solvers.partial_matching import (
+    Pairs,
     exact_marginals,
     matching_marginals,
     propagate_beliefs,

@@ -3,7 +3,7 @@ import ot
 import pytest
 from scipy.stats import zscore
 
-from featmatch.solvers.pairs import Pairs
+from featmatch.solvers.partial_matching import Pairs
 from featmatch.solvers.sparse_gw import (
     CrossFit,
     Moments,

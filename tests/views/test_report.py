@@ -11,8 +11,8 @@ import pytest
 import featmatch
 from featmatch.cli.match_summary import print_summary
 from featmatch.model.pair import PairMatch
+from featmatch.views import report as report_page
 from featmatch.views.match_charts import confidence_chart
-from featmatch.views.report import page as report_page
 from featmatch.views.report.findings import doubts
 
 SCATTER = r"was ([\d.]+) (ppm|min) \(95th percentile ([\d.]+)\)"

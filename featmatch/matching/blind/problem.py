@@ -12,12 +12,10 @@ from featmatch.matching.blind import priors
 from featmatch.matching.priors import ANCHOR_COUNTS
 from featmatch.matching.side import Side
 from featmatch.matching.specimens import same_specimens
+from featmatch.model.arrays import Array, Floats, Indices
 from featmatch.model.errors import InputError
 from featmatch.model.settings import MatchSettings
-from featmatch.solvers.dense import Array
-from featmatch.solvers.dense.agreement import ScoreTable
-from featmatch.solvers.dense.regression_profiles import closeness
-from featmatch.solvers.pairs import Floats, Indices
+from featmatch.solvers.dense_evidence import ScoreTable, closeness
 from featmatch.solvers.sparse_gw import compress
 
 CERTAIN = 1000.0

@@ -35,12 +35,12 @@ from featmatch.matching.blind.search import (
 )
 from featmatch.matching.route import Coupling
 from featmatch.matching.side import Side
+from featmatch.model.arrays import Array, Floats, Indices
 from featmatch.model.pair import LIKELY
 from featmatch.model.progress import Progress
 from featmatch.model.settings import MatchSettings
-from featmatch.solvers.dense import Array
-from featmatch.solvers.dense.regression_profiles import subtract_rivals
-from featmatch.solvers.pairs import Floats, Indices, Pairs
+from featmatch.solvers.dense_evidence import subtract_rivals
+from featmatch.solvers.partial_matching import Pairs
 from featmatch.solvers.sparse_gw import compress
 
 STAGE = "Matching without m/z"

@@ -11,22 +11,19 @@ from scipy.sparse import coo_array
 
 from featmatch.matching.blind import priors
 from featmatch.matching.blind.problem import Features, Problem, specimen_closeness
-from featmatch.solvers.dense import Array
-from featmatch.solvers.dense.agreement import (
+from featmatch.model.arrays import Array, Floats
+from featmatch.solvers.dense_evidence import (
     ScoreTable,
     assumed_agreement,
-    fitted_agreement,
-    weighted_ranks,
-)
-from featmatch.solvers.dense.regression_profiles import (
     closeness,
     cross_fitted_closeness,
     embed,
+    fitted_agreement,
     leading_pairs,
     subtract_rivals,
+    weighted_ranks,
 )
-from featmatch.solvers.pairs import Floats, Pairs
-from featmatch.solvers.partial_matching import propagate_beliefs
+from featmatch.solvers.partial_matching import Pairs, propagate_beliefs
 from featmatch.solvers.scores import standard_scores
 from featmatch.solvers.sparse_gw import compress
 

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 
 from featmatch.matching.candidates import Candidates
-from featmatch.matching.evidence import neighbours, retention, similarities, traits
+from featmatch.matching.evidence import retention, similarities, traits
 from featmatch.matching.evidence.likelihoods import Term
 
 TERMS: dict[str, Callable[[Candidates], list[Term]]] = {
@@ -14,7 +14,7 @@ TERMS: dict[str, Callable[[Candidates], list[Term]]] = {
     ),
     "correlation": similarities.correlation_terms,
     "samples": similarities.specimen_terms,
-    "neighbours": neighbours.neighbour_terms,
+    "neighbours": retention.neighbour_terms,
     "spectra": similarities.spectra_terms,
     "ccs": traits.ccs_terms,
 }

@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from featmatch.matching import priors
-from featmatch.solvers.pairs import Floats, Indices
+from featmatch.model.arrays import Floats, Indices
 from featmatch.solvers.scores import bell
 from featmatch.solvers.sparse_gw import Moments
 

@@ -17,9 +17,10 @@ from featmatch.matching.evidence.likelihoods import (
     full_ratios,
     trust_from,
 )
-from featmatch.matching.masses.window import NOMINAL_MASS
+from featmatch.matching.masses import NOMINAL_MASS
 from featmatch.matching.side import Side
-from featmatch.solvers.pairs import Floats, Indices, Pairs
+from featmatch.model.arrays import Floats, Indices
+from featmatch.solvers.partial_matching import Pairs
 from featmatch.solvers.scores import bell, fit_logistic, standard_scores, weighted_correlation
 from featmatch.solvers.sparse_gw import CrossFit
 from featmatch.solvers.trend import blurred

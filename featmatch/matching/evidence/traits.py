@@ -16,7 +16,7 @@ from featmatch.matching.evidence.likelihoods import (
     residual_densities,
     trust_from,
 )
-from featmatch.solvers.pairs import Floats
+from featmatch.model.arrays import Floats
 from featmatch.solvers.scores import varies, weighted_correlation
 from featmatch.solvers.trend import Trend
 

@@ -13,12 +13,17 @@ from featmatch.matching.candidates import Candidates, first_log_odds
 from featmatch.matching.evidence import TERMS
 from featmatch.matching.evidence.likelihoods import Context, RtCurve, Term
 from featmatch.matching.evidence.retention import Retention
-from featmatch.matching.fused.isomers import Likeness, stand_ins_per_match, with_unseen
-from featmatch.matching.fused.mixture import Mixture, TermFit
-from featmatch.matching.fused.prior_odds import PriorOdds
-from featmatch.matching.fused.score import LogOdds, anchor_reliability, log_odds
+from featmatch.matching.fused.chance import Likeness, stand_ins_per_match, with_unseen
+from featmatch.matching.fused.score import (
+    LogOdds,
+    Mixture,
+    PriorOdds,
+    TermFit,
+    anchor_reliability,
+    log_odds,
+)
+from featmatch.model.arrays import Floats
 from featmatch.model.progress import Progress
-from featmatch.solvers.pairs import Floats
 from featmatch.solvers.partial_matching import matching_marginals, propagate_beliefs
 
 CURVES, FIRST_CURVE_ROUNDS = ("mz", "rt"), 2

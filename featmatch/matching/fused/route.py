@@ -11,16 +11,15 @@ from featmatch.matching.evidence.likelihoods import Context
 from featmatch.matching.fused.chance import Overlap, offset_density, overlap_of
 from featmatch.matching.fused.model import Model
 from featmatch.matching.fused.score import anchor_support
-from featmatch.matching.masses.search import MassDifferences
-from featmatch.matching.masses.window import Window
+from featmatch.matching.masses import MassDifferences, Window
 from featmatch.matching.methods import MethodFeatures, pair_methods
 from featmatch.matching.priors import FEWEST_SAMPLES
 from featmatch.matching.route import NO_SPECIMENS, Coupling, join_methods, shared_specimens
 from featmatch.matching.side import Side
+from featmatch.model.arrays import Indices
 from featmatch.model.pair import LIKELY
 from featmatch.model.progress import Progress
 from featmatch.model.settings import MatchSettings, MzTolerance
-from featmatch.solvers.pairs import Indices
 from featmatch.solvers.sparse_gw import Moments
 
 FEWEST_CANDIDATES = 3

@@ -10,13 +10,10 @@ import pandas as pd
 from numpy.typing import NDArray
 from scipy.sparse import csr_array
 
+from featmatch.model.arrays import Flags, Floats, Indices
 from featmatch.model.columns import as_number, as_text
 from featmatch.model.settings import Scale, Zeros
 from featmatch.preprocessing import log_values
-
-Floats = NDArray[np.float64]
-Flags = NDArray[np.bool_]
-Places = NDArray[np.intp]
 
 # Small enough for the many passes over a block to stay in the processor's cache.
 _CELLS_PER_BLOCK = 250_000
@@ -42,7 +39,7 @@ class StudyValues:
     name: str
     values: NDArray[np.floating]
     """Injections x features, as read."""
-    columns: Places
+    columns: Indices
     """Each feature's column in the merged table, or -1 where the join dropped it."""
     scale: Scale
     zeros: Zeros
@@ -61,13 +58,13 @@ class Acquisition:
     method: str | None
     values: NDArray[np.floating]
     samples: pd.DataFrame
-    rows: Places
+    rows: Indices
     """The injections' rows in the merged table."""
-    columns: Places
+    columns: Indices
     """The features' columns in the merged table, or -1."""
 
     @classmethod
-    def of(cls, study: StudyValues, samples: pd.DataFrame, rows: Places) -> "Acquisition":
+    def of(cls, study: StudyValues, samples: pd.DataFrame, rows: Indices) -> "Acquisition":
         """`samples` and `rows` have an entry for each row of the study's values."""
         own = slice(None) if study.injected is None else as_index(study.injected)
         return cls(
@@ -85,12 +82,12 @@ class Acquisition:
         return self.samples["sample_type"].isin(["qc"]).to_numpy()
 
     @cached_property
-    def batch(self) -> Places:
+    def batch(self) -> Indices:
         """Each injection's batch, counted from 0. Those without one are a batch together."""
         return _codes(self._metadata("batch"))
 
     @cached_property
-    def plate(self) -> Places:
+    def plate(self) -> Indices:
         """Like `batch`, from a column such as `plate` or `Plate ID`."""
         header = next(filter(_PLATE_HEADER.fullmatch, map(str, self.samples)), "plate")
         return _codes(self._metadata(header))
@@ -107,7 +104,7 @@ class Acquisition:
         return order.to_numpy()
 
     @cached_property
-    def probe(self) -> Places:
+    def probe(self) -> Indices:
         """Features enough to judge whole injections by: well detected, and of all intensities."""
         by_height = np.argsort(np.fmax.reduce(self.values, axis=0), kind="stable")
         drawn = by_height[:: len(by_height) // (2 * MOST_PROBE_FEATURES) + 1]
@@ -119,12 +116,12 @@ class Acquisition:
         """Not to be modified."""
         return self.logs(self.probe)
 
-    def logs(self, features: slice | Places) -> Floats:
+    def logs(self, features: slice | Indices) -> Floats:
         """A copy of some features' logs, NaN where not detected."""
         values = np.ascontiguousarray(self.values[:, features], dtype=float)
         return log_values(values, self.study.scale, self.study.zeros).astype(float, copy=False)
 
-    def qc_logs(self, rows: Places) -> Floats:
+    def qc_logs(self, rows: Indices) -> Floats:
         """All features' logs in a few injections. Among raw values, a zero has none."""
         zeros = "missing" if self.study.scale == "raw" else self.study.zeros
         return np.asarray(log_values(self.values[rows].astype(float), self.study.scale, zeros))
@@ -139,7 +136,7 @@ class Acquisition:
         return pd.Series(np.nan, index=self.samples.index)
 
 
-def further_batches(samples: pd.DataFrame, batch: Places) -> pd.DataFrame:
+def further_batches(samples: pd.DataFrame, batch: Indices) -> pd.DataFrame:
     """Columns such as `extraction_batch` or `run day`, if they divide the batches into groups."""
     found = {
         header: labels
@@ -150,13 +147,13 @@ def further_batches(samples: pd.DataFrame, batch: Places) -> pd.DataFrame:
     return pd.DataFrame(found, index=samples.index)
 
 
-def _codes(labels: pd.Series) -> Places:
+def _codes(labels: pd.Series) -> Indices:
     if labels.isna().all():
         return np.zeros(len(labels), dtype=np.intp)
     return pd.factorize(as_text(labels), use_na_sentinel=False)[0]
 
 
-def as_index(flags: Flags) -> Places | slice:
+def as_index(flags: Flags) -> Indices | slice:
     """The marked rows, as a slice if they are adjacent, so that taking them makes no copy."""
     rows = np.flatnonzero(flags)
     return slice(rows[0], rows[-1] + 1) if len(rows) and np.ptp(rows) < len(rows) else rows
@@ -167,7 +164,7 @@ def feature_blocks(n_injections: int, n_features: int) -> Iterator[slice]:
     return (slice(start, start + step) for start in range(0, n_features, step))
 
 
-def rows_by_group(group: Places, rows: Places) -> list[Places]:
+def rows_by_group(group: Indices, rows: Indices) -> list[Indices]:
     """Split some injections by their group, such as the batch, keeping their order in each."""
     rows = rows[np.argsort(group[rows], kind="stable")]
     return np.split(rows, np.flatnonzero(np.diff(group[rows])) + 1) if len(rows) else []
@@ -195,7 +192,7 @@ class GroupedFit:
     lowest: Floats
 
     @cached_property
-    def _solved(self) -> tuple[Floats, Places]:
+    def _solved(self) -> tuple[Floats, Indices]:
         return solve(self.information, self.score)
 
     @property
@@ -214,7 +211,7 @@ class GroupedFit:
         )
 
 
-def membership(group: Places, n_groups: int | None = None) -> csr_array:
+def membership(group: Indices, n_groups: int | None = None) -> csr_array:
     """Groups x injections, 1 for a member. A product with it sums over each group."""
     shape = n_groups or int(group.max(initial=0)) + 1, len(group)
     return csr_array((np.ones(len(group)), (group, np.arange(len(group)))), shape=shape)
@@ -223,7 +220,7 @@ def membership(group: Places, n_groups: int | None = None) -> csr_array:
 def fit_groups(
     logs: Floats,
     design: Floats | None = None,
-    group: Places | None = None,
+    group: Indices | None = None,
     n_groups: int | None = None,
 ) -> GroupedFit:
     """Regress injections x features on injections x terms, in one group unless they are given."""
@@ -259,7 +256,7 @@ def fit_groups(
     )
 
 
-def solve(information: Floats, score: Floats) -> tuple[Floats, Places]:
+def solve(information: Floats, score: Floats) -> tuple[Floats, Indices]:
     """Least-squares slopes and ranks. Terms have about unit length, so one cut-off suits all."""
     if score.shape[1] == 0:
         return score, np.zeros(len(score), dtype=np.intp)

@@ -9,17 +9,14 @@ import pandas as pd
 from scipy.linalg import orth
 from scipy.special import chdtrc
 
-from featmatch.merging.harmonising.acquisition import (
-    Acquisition,
-    Flags,
-    Floats,
-    Places,
-    fit_groups,
-    membership,
+from featmatch.merging.harmonising.acquisition import Acquisition, fit_groups, membership
+from featmatch.merging.harmonising.quality_controls import (
+    FEWEST_QCS_PER_BATCH,
+    LEFT_OUT_GAIN,
+    qc_pools,
 )
-from featmatch.merging.harmonising.drift import LEFT_OUT_GAIN
-from featmatch.merging.harmonising.quality_controls import FEWEST_QCS_PER_BATCH, qc_pools
 from featmatch.merging.harmonising.record import StepRecord
+from featmatch.model.arrays import Flags, Floats, Indices
 from featmatch.model.columns import as_text, plain
 from featmatch.model.errors import InputError
 from featmatch.model.wording import joined
@@ -109,7 +106,7 @@ def _spread(values: pd.Series, study: pd.Series) -> str:
 
 
 def uneven_covariates(
-    samples: pd.DataFrame, batch: Places, protect: str | None, *, are_files: bool = False
+    samples: pd.DataFrame, batch: Indices, protect: str | None, *, are_files: bool = False
 ) -> Covariates:
     """`protect`, and each other column that was not randomised over the batches.
 
@@ -163,7 +160,7 @@ def described_columns(
             yield str(name), values
 
 
-def unevenness(terms: Floats, group: Places, parent: Places | None = None) -> float:
+def unevenness(terms: Floats, group: Indices, parent: Indices | None = None) -> float:
     """The p-value of orthonormal terms' differences between groups, within any `parent` groups.
 
     The number of samples times the terms' variance between the groups is chi-squared. For
@@ -192,13 +189,13 @@ def groups_that_differ(samples: pd.DataFrame, dilution: Floats) -> dict[str, Flo
     return found
 
 
-def share_within(terms: Floats, group: Places) -> float:
+def share_within(terms: Floats, group: Indices) -> float:
     """The least share of its variance that any mix of orthonormal terms has within the groups."""
     within = _within(terms, group)
     return max(0.0, np.linalg.eigvalsh(within.T @ within)[0])
 
 
-def _within(terms: Floats, group: Places) -> Floats:
+def _within(terms: Floats, group: Indices) -> Floats:
     return terms - fit_groups(terms, group=group).mean[group]
 
 
@@ -212,7 +209,7 @@ def _orthonormal(columns: pd.DataFrame) -> Floats:
     return orth(terms - terms.mean(axis=0))
 
 
-def _completed(terms: Floats, known: Flags, batch: Places) -> Floats:
+def _completed(terms: Floats, known: Flags, batch: Indices) -> Floats:
     """The terms for all samples, centred. One that lacks the value gets its batch's mean.
 
     At the overall mean, such samples would flatten the effect within their batch.
@@ -237,13 +234,13 @@ def _words(header: str) -> str:
 class Levelling:
     """Levels batches feature by feature: by their QCs, and those that lack any by their samples."""
 
-    batch: Places
+    batch: Indices
     real: Flags
     qcs: Flags
     """Injections of one pool."""
     covariates: Covariates
     """If any is confounded with the batch, the samples are not used."""
-    parent: Places | None = None
+    parent: Indices | None = None
     """For each batch, the larger one within which it is levelled, as a plate within its run."""
 
     @property
@@ -331,7 +328,7 @@ class Levelling:
 
 def plan_batches(
     run: Acquisition, probe_logs: Floats, sound_qcs: Flags, protect: str | None
-) -> tuple[list[Levelling], Places, StepRecord]:
+) -> tuple[list[Levelling], Indices, StepRecord]:
     """How to level the batches, and then the plates within them; and each injection's QC pool.
 
     The record's `n_features` is still to be counted.

@@ -7,19 +7,12 @@ from functools import cached_property
 import numpy as np
 from scipy.special import gammaln, ndtr, ndtri
 
-from featmatch.merging.harmonising.acquisition import (
-    Acquisition,
-    Flags,
-    Floats,
-    Places,
-    fit_groups,
-    membership,
-)
+from featmatch.merging.harmonising.acquisition import Acquisition, fit_groups, membership
 from featmatch.merging.harmonising.batches import Levelling, plan_batches
-from featmatch.merging.harmonising.drift import Drift, learn_drift
-from featmatch.merging.harmonising.quality_controls import sound_qcs
+from featmatch.merging.harmonising.quality_controls import Drift, learn_drift, sound_qcs
 from featmatch.merging.harmonising.record import Corrections, StepRecord
-from featmatch.preprocessing.dilution import log_dilution
+from featmatch.model.arrays import Flags, Floats, Indices
+from featmatch.preprocessing.profiles import log_dilution
 
 _FEWEST_FEATURES = 10
 _MOST_ROUNDS, _CONVERGED = 12, 0.01
@@ -62,7 +55,7 @@ class CorrectedBlock:
         by_batch = measured_batches(detected[telling], run.batch[telling], n_batches)
         return by_batch[run.batch] | detected
 
-    def filled(self, rows: Places | slice) -> Floats:
+    def filled(self, rows: Indices | slice) -> Floats:
         """These injections' logs, with non-detects filled from them alone; NaN where not measured.
 
         A feature that none of them shows stays NaN too.
@@ -145,7 +138,7 @@ class Corrector:
             steps=steps,
         )
 
-    def _by_injection(self, features: slice | Places) -> Floats:
+    def _by_injection(self, features: slice | Indices) -> Floats:
         """The signal drift and the dilution in these features, as far as they have been learnt."""
         dilution = 0.0 if self.dilution is None else self.dilution[:, None]
         if self._drift is None:
@@ -243,7 +236,7 @@ def _skipped(reason: str) -> tuple[None, StepRecord]:
     return None, StepRecord("dilution", skipped=reason)
 
 
-def measured_batches(detected: Flags, batch: Places, n_batches: int) -> Flags:
+def measured_batches(detected: Flags, batch: Indices, n_batches: int) -> Flags:
     """Batches x features, false where a batch lacks a feature that the others show too often.
 
     Peaks are often picked batch by batch, so a whole batch can miss one that its samples hold. A
@@ -264,7 +257,7 @@ def _log_choose(n: Floats | int, k: Floats) -> Floats:
     return gammaln(n + 1) - gammaln(k + 1) - gammaln(n - k + 1)
 
 
-def detection_limits(logs: Floats, batch: Places) -> Floats:
+def detection_limits(logs: Floats, batch: Indices) -> Floats:
     """For each cell of the logs as read, the lowest value of its batch, or else of all batches."""
     lowest = np.fmin.reduce(logs, axis=0)
     batch = np.unique(batch, return_inverse=True)[1]
@@ -346,13 +339,13 @@ def raise_lost_peaks(filled: Floats, logs: Floats, dilution: Floats, of_group: F
     filled += room * share
 
 
-def _cells(flags: Flags) -> tuple[Places, Places]:
+def _cells(flags: Flags) -> tuple[Indices, Indices]:
     """As `numpy.nonzero`, which is several times slower in two dimensions."""
     return np.divmod(np.flatnonzero(flags), flags.shape[1])
 
 
 def non_detect_value(
-    lowest: Floats, spread: Floats, n_detected: Floats, n_samples: Places | int
+    lowest: Floats, spread: Floats, n_detected: Floats, n_samples: Indices | int
 ) -> Floats:
     """The mean of a normal distribution below its detection limit.
 

@@ -11,10 +11,7 @@ from anndata import AnnData
 from featmatch.merging.harmonising.acquisition import (
     MOST_PROBE_FEATURES,
     Acquisition,
-    Flags,
-    Floats,
     GroupedFit,
-    Places,
     StudyValues,
     as_index,
     feature_blocks,
@@ -39,9 +36,10 @@ from featmatch.merging.harmonising.quality_controls import (
     qc_variation,
 )
 from featmatch.merging.harmonising.record import Corrections, StepRecord, store_corrections
+from featmatch.model.arrays import Flags, Floats, Indices
 from featmatch.model.columns import as_number
 from featmatch.model.settings import CORRECTIONS
-from featmatch.preprocessing.dilution import row_medians
+from featmatch.preprocessing.profiles import row_medians
 
 _LAYERS = ("harmonised", "filled")
 _LEAST_DILUTION = np.log(1.05)
@@ -82,12 +80,12 @@ def harmonise(
     store_corrections(merged, (replace(file.record, protected=protect) for file in files))
 
 
-def study_numbers(merged: AnnData) -> Places:
+def study_numbers(merged: AnnData) -> Indices:
     """Each injection's study, as a column of the arrays in `varm`."""
     return pd.factorize(merged.obs["study"])[0]
 
 
-def corrected_logs(merged: AnnData, layer: str, rows: Places, columns: Places) -> Floats:
+def corrected_logs(merged: AnnData, layer: str, rows: Indices, columns: Indices) -> Floats:
     """A layer's logs as they were before centring and scaling. `merged` must have all its rows."""
     study = study_numbers(merged)[rows]
     location, scale = (
@@ -119,14 +117,14 @@ class _Standard:
         return cls(count, mean, scale, fit.covariate_mean[0], fit.information, fit.score)
 
     @classmethod
-    def joined(cls, blocks: Sequence["_Standard"], kept: Places) -> "_Standard":
+    def joined(cls, blocks: Sequence["_Standard"], kept: Indices) -> "_Standard":
         """The blocks' features end to end, and of these the ones at the places `kept`."""
         fields = zip(*(vars(block).values() for block in blocks), strict=True)
         return cls(*(np.concatenate(parts)[kept] for parts in fields))
 
 
 def _protected_shifts(
-    fits: Sequence[_Standard], columns: Sequence[Places], size: int
+    fits: Sequence[_Standard], columns: Sequence[Indices], size: int
 ) -> list[Floats]:
     """Where each study's mix of the protected covariate should put its standardised mean.
 
@@ -154,8 +152,8 @@ def _protected_shifts(
 class _Part:
     """Cells of the merged table that were centred and scaled as one."""
 
-    rows: Places
-    columns: Places
+    rows: Indices
+    columns: Indices
     standards: dict[str, _Standard]
     """By layer. With the mean of the detected values in both, a study that detects a feature less
     often would seem to have less of it once its gaps are filled."""
@@ -167,10 +165,10 @@ class _Table:
 
     merged: AnnData
     design: Floats
-    study: Places
+    study: Indices
 
     def write(
-        self, rows: Places, columns: Places, real: Flags, blocks: Iterable[tuple[Floats, Floats]]
+        self, rows: Indices, columns: Indices, real: Flags, blocks: Iterable[tuple[Floats, Floats]]
     ) -> _Part:
         """Centre and scale blocks of features, each as its logs and its filled logs, into place.
 
@@ -222,10 +220,10 @@ class _Table:
 class _File:
     """An acquisition once it stands in the merged table. A pool replaces `part` and `record`."""
 
-    rows: Places
-    columns: Places
+    rows: Indices
+    columns: Indices
     real: Flags
-    qc_pool: Places
+    qc_pool: Indices
     detection_rate: Floats
     qc_cv: Floats
     part: _Part
@@ -260,7 +258,7 @@ def _add_file(table: _Table, run: Acquisition, corrector: Corrector) -> _File:
     return _File(run.rows, part.columns, run.real, corrector.qc_pool, rate[kept], cv, part, record)
 
 
-def _filled(block: CorrectedBlock, real: Places | slice, of_groups: Iterable[Floats]) -> Floats:
+def _filled(block: CorrectedBlock, real: Indices | slice, of_groups: Iterable[Floats]) -> Floats:
     """The filled samples among the other injections, which are raised to the lowest of them."""
     samples = block.filled(real)
     if block.dilution is not None:
@@ -360,7 +358,7 @@ def _common_dilution(files: Sequence[_File], qc_level: Floats) -> Floats:
     return dilution
 
 
-def _stacked(files: Sequence[_File]) -> tuple[Places, Places, Flags, Flags]:
+def _stacked(files: Sequence[_File]) -> tuple[Indices, Indices, Flags, Flags]:
     """The files' injections: their rows, their files, the real ones and those of the main pool."""
     return (
         np.concatenate([file.rows for file in files]),
@@ -370,7 +368,9 @@ def _stacked(files: Sequence[_File]) -> tuple[Places, Places, Flags, Flags]:
     )
 
 
-def _numbered_pools(files: Sequence[_File], methods: list[str | None], n_injections: int) -> Places:
+def _numbered_pools(
+    files: Sequence[_File], methods: list[str | None], n_injections: int
+) -> Indices:
     pools = np.full((n_injections, len(methods)), -1)
     numbers: dict[tuple[str, int], int] = {}
     for file in files:

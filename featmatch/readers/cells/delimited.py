@@ -20,7 +20,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from pyarrow import csv as arrow_csv
 
-from featmatch.model.cell_text import unescape
+from featmatch.model.columns import unescape
 from featmatch.model.errors import InputError
 from featmatch.readers.cells import files
 from featmatch.readers.cells.numbers import without_missing_words

@@ -13,7 +13,7 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from featmatch.model.cell_text import unescape
+from featmatch.model.columns import unescape
 from featmatch.model.wording import quoted
 
 SPACES = "[ \N{NO-BREAK SPACE}\N{NARROW NO-BREAK SPACE}\N{THIN SPACE}'\u2019]"

@@ -9,7 +9,7 @@ from featmatch.model.evidence import EVIDENCE
 from featmatch.model.pair import PairSummary
 from featmatch.model.records import Records
 from featmatch.model.run import Outcome, PreprocessingFacts, RunRecord, StudyRecord
-from featmatch.model.summary import is_summary
+from featmatch.model.study import is_summary
 from featmatch.model.wording import counted, joined
 from featmatch.views.pair_facts import fit_numbers, main_pairs, method_label
 from featmatch.views.report.findings import Headline

@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 
 from featmatch.merging.members import rows_by_study
 from featmatch.merging.originals import Numbering
+from featmatch.model.arrays import Indices
 from featmatch.model.evidence import EVIDENCE_KINDS
 from featmatch.model.pair import PairMatch
 from featmatch.model.records import Records
@@ -22,8 +23,6 @@ from featmatch.views.pair_facts import (
     pairs_with_guides,
     rounded_down,
 )
-
-Numbers = NDArray[np.intp]
 
 DOUBTS = (
     "overruled",
@@ -51,7 +50,7 @@ def shown_study_pairs(records: Records) -> dict[tuple[str, str], PairMatch]:
     return {**records.pairs, **pairs_with_guides(records)}
 
 
-def merged_rows(records: Records) -> Numbers:
+def merged_rows(records: Records) -> Indices:
     """Each feature's row in `consensus.features`; -1 for a guide's."""
     numbering, own = Numbering(records.all_studies), rows_by_study(records.consensus.members)
     rows = np.full(len(numbering.study), -1)
@@ -184,14 +183,14 @@ def _ids(candidates: pd.DataFrame) -> pd.MultiIndex:
 
 @dataclass(frozen=True)
 class Excerpt:
-    groups: Numbers
+    groups: Indices
     """Rows of `consensus.features`."""
     depth: NDArray[np.int8]
     """For each of `groups`: 0 if only listed, 1 with all members, 2 also with their pairs."""
-    features: Numbers
-    explained: Numbers
+    features: Indices
+    explained: Indices
     """The features for which the page says why they are unmatched."""
-    with_spectrum: Numbers
+    with_spectrum: Indices
     pairs: pd.DataFrame
     n_rows: int
     """About how many rows the page's tables will have, with the unmatched features' reasons."""
@@ -235,7 +234,7 @@ def choose_excerpt(records: Records, pairs: pd.DataFrame, share: float) -> Excer
     )
 
 
-def _by_interest(records: Records, pairs: pd.DataFrame, rows: Numbers) -> Numbers:
+def _by_interest(records: Records, pairs: pd.DataFrame, rows: Indices) -> Indices:
     """The decided groups first, then the named, the ambiguous and the least confident."""
     groups, numbering = records.consensus.features, Numbering(records.all_studies)
     is_decided, is_doubted = np.zeros((2, len(groups)), dtype=bool)
@@ -248,7 +247,7 @@ def _by_interest(records: Records, pairs: pd.DataFrame, rows: Numbers) -> Number
     return np.lexsort([groups["confidence"], ~is_doubted, groups["name"].isna(), ~is_decided])
 
 
-def _n_compared(records: Records) -> Numbers:
+def _n_compared(records: Records) -> Indices:
     """For each feature, the number of studies that its own was matched with."""
     numbering = Numbering(records.all_studies)
     counts = [sum(name in studies for studies in records.pairs) for name in numbering.names]

@@ -14,6 +14,7 @@ import pandas as pd
 
 from featmatch.chemistry.spectra import spectra_of
 from featmatch.merging.originals import Numbering
+from featmatch.model.arrays import Indices
 from featmatch.model.evidence import EVIDENCE_LABELS
 from featmatch.model.pair import MethodFit
 from featmatch.model.records import Records
@@ -25,7 +26,6 @@ from featmatch.views.rendering import pack
 from featmatch.views.report.pairs import (
     DOUBTS,
     Excerpt,
-    Numbers,
     choose_excerpt,
     merged_rows,
     pair_values,
@@ -145,7 +145,7 @@ def _fingerprint(records: Records) -> str:
 # Single features: their facts, their spectra and why they are unmatched.
 
 
-def _feature_facts(records: Records, features: Numbers) -> pd.DataFrame:
+def _feature_facts(records: Records, features: Indices) -> pd.DataFrame:
     """A row for each of the features, which are in rising order."""
     order, parts = list(records.all_studies), []
     supports = dict(list(records.consensus.members.groupby("study", observed=True)["support"]))
@@ -184,7 +184,7 @@ def _unconfirmed_partners(records: Records, study: str) -> dict[str, str]:
     return partners
 
 
-def _unmatched_reasons(records: Records, features: Numbers) -> pd.DataFrame:
+def _unmatched_reasons(records: Records, features: Indices) -> pd.DataFrame:
     """What `explain` concludes, for each `feature` and each `study` where it has no plain match."""
     numbering, order = Numbering(records.all_studies), list(records.all_studies)
     groups, ids = merged_rows(records), numbering.ids()
@@ -209,7 +209,7 @@ def _unmatched_reasons(records: Records, features: Numbers) -> pd.DataFrame:
     return pd.DataFrame(found, columns=["feature", "study", "text"]).astype({"feature": int})
 
 
-def _fragments(records: Records, features: Numbers) -> pd.DataFrame:
+def _fragments(records: Records, features: Indices) -> pd.DataFrame:
     """The peaks that the similarity compares: `feature`, `mz`, and `height` in % of the highest."""
     numbering = Numbering(records.all_studies)
     parts = [pd.DataFrame({"feature": features[:0], "mz": 0.0, "height": 0.0})]
@@ -225,7 +225,7 @@ def _fragments(records: Records, features: Numbers) -> pd.DataFrame:
     return table.assign(mz=table["mz"].round(3), height=np.ceil(height).astype(int))
 
 
-def _by_study(records: Records, features: Numbers) -> Iterator[tuple[str, Numbers]]:
+def _by_study(records: Records, features: Indices) -> Iterator[tuple[str, Indices]]:
     """Each study's name, and the positions in it of those features that are its own."""
     numbering = Numbering(records.all_studies)
     for name in numbering.names:

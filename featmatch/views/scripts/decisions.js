@@ -162,7 +162,7 @@ export function findContradiction(decisions) {
 const HEADER = ["study_a", "id_a", "study_b", "id_b", "decision"];
 const BYTE_ORDER_MARK = "\ufeff"; // without it, Excel does not take the file for UTF-8
 
-// As in model/cell_text.py, whose `unescape` removes the apostrophe again.
+// As in model/columns.py, whose `unescape` removes the apostrophe again.
 const FORMULA_START = /^'*(?:\s*[=+\-@]|[\t\r])/;
 
 export function decisionsCsv(decisions) {

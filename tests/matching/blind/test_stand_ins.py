@@ -3,7 +3,7 @@ import pytest
 
 from featmatch.matching.blind.route import ScoredMatching, StandIns
 from featmatch.matching.blind.search import Matching
-from featmatch.solvers.pairs import Pairs
+from featmatch.solvers.partial_matching import Pairs
 
 
 def found(features, steady, leads=15.0, traits=0.0):

@@ -4,7 +4,7 @@ import pytest
 
 import featmatch
 from featmatch.chemistry.spectra import Spectra, with_spectra
-from featmatch.merging.annotation.transfer import transfer_annotations
+from featmatch.merging.annotation_transfer import transfer_annotations
 
 GLUCOSE, FRUCTOSE = "WQZGKKKJIJFFOK-GASJEMHNSA-N", "RFSUNEUAIZKAJO-ARQDHWQXSA-N"
 RECORD = {

@@ -14,7 +14,7 @@ from featmatch.merging.harmonising import (
     describe_corrections,
     harmonise,
 )
-from featmatch.merging.harmonising.drift import smooth
+from featmatch.merging.harmonising.quality_controls import smooth
 from featmatch.model.settings import CORRECTIONS
 
 N, N_FEATURES = 121, 60

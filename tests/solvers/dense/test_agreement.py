@@ -1,8 +1,8 @@
 import numpy as np
 import pytest
 
-from featmatch.solvers.dense.agreement import fitted_agreement
-from featmatch.solvers.pairs import Pairs
+from featmatch.solvers.dense_evidence import fitted_agreement
+from featmatch.solvers.partial_matching import Pairs
 
 OWN, ONES = np.arange(200), np.ones(200)
 PARTNERS = Pairs(OWN, OWN, (200, 200))

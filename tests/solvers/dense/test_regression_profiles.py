@@ -1,8 +1,8 @@
 import numpy as np
 import pytest
 
-from featmatch.solvers.dense.regression_profiles import closeness, cross_fitted_closeness, embed
-from featmatch.solvers.pairs import Pairs
+from featmatch.solvers.dense_evidence import closeness, cross_fitted_closeness, embed
+from featmatch.solvers.partial_matching import Pairs
 
 
 def profiles(rng, features, samples):

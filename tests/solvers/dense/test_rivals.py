@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from featmatch.solvers.dense.regression_profiles import leading_pairs, subtract_rivals
+from featmatch.solvers.dense_evidence import leading_pairs, subtract_rivals
 
 
 @pytest.mark.parametrize("shape", [(30, 40), (700, 300)])

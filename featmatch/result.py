@@ -1,7 +1,7 @@
-"""What `featmatch.match` returns and `featmatch.load` restores."""
+"""The result of a run: its tables, its merged study, and its folder."""
 
 import os
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
@@ -12,22 +12,150 @@ from anndata import AnnData
 from scipy.sparse import csr_array
 from threadpoolctl import threadpool_limits
 
-from featmatch.export.output_folder import UNFINISHED
-from featmatch.export.store import RECORD, open_store
+from featmatch.export.h5ad import write_merged_h5ad
+from featmatch.export.merged import REPORT, ValueWriter, inputs_in, result_folder, write_exports
+from featmatch.export.output_folder import UNFINISHED, checksum, files_in, read_checksums
+from featmatch.export.store import RECORD, open_store, write_record, write_store
+from featmatch.export.tables import write_csv, write_csv_parts
+from featmatch.merging.annotations import annotated_input
 from featmatch.merging.building import build_consensus, group_members
-from featmatch.merging.harmonising import checked_steps
-from featmatch.merging.members import Membership
-from featmatch.merging.pooled import merged_study
-from featmatch.model.consensus import Consensus
-from featmatch.model.pair import PairMatch
+from featmatch.merging.harmonising import (
+    checked_steps,
+    correction_warnings,
+    corrections_in_methods,
+    corrections_of,
+    describe_corrections,
+)
+from featmatch.merging.members import MIN_LISTED, Membership, pair_tables
+from featmatch.merging.pooled import merged_parts, merged_study
+from featmatch.model.errors import InputError
+from featmatch.model.pair import CANDIDATE_COLUMNS, PairMatch
 from featmatch.model.progress import Progress, silent
-from featmatch.model.records import Records, without_guide_pairs, without_guides
-from featmatch.model.run import RunRecord, run_to_json
+from featmatch.model.records import Consensus, Pairs, Records, without_guide_pairs, without_guides
+from featmatch.model.run import FORMAT_VERSION, Outcome, RunRecord, run_to_json
 from featmatch.model.settings import Join
-from featmatch.result.tables import annotated_input, confidence_matrix, listed_pairs
-from featmatch.result.writing import write_result
 from featmatch.views.explanation import Explanation, explain
-from featmatch.views.report import notebook_summary
+from featmatch.views.report import notebook_summary, pooled_charts, write_report
+
+
+def matched_pair(
+    pairs: Collection[tuple[str, str]], a: str | None, b: str | None
+) -> tuple[str, str]:
+    """The two names in the order in which they were matched. A lone pair needs no names."""
+    if a is None and b is None and len(pairs) == 1:
+        return next(iter(pairs))
+    for pair in pairs:
+        if pair in ((a, b), (b, a)):
+            return pair
+    names = dict.fromkeys(name for pair in pairs for name in pair)
+    if a != b and a in names and b in names:
+        raise InputError(
+            f"{a} and {b} were not matched directly; the merged table links them through other "
+            "studies. To match every pair, give --all-pairs (all_pairs=True) and no --reference."
+        )
+    raise InputError(
+        f"Name two studies that were matched with each other, of {', '.join(map(repr, names))}."
+    )
+
+
+def listed_pairs(pairs: Pairs, members: pd.DataFrame, *, accepted_only: bool) -> pd.DataFrame:
+    """The rows of matches.csv, or of candidates.csv. One study with its guides has none."""
+    if not pairs:
+        columns = ["study_a", "id_a", "study_b", "id_b", *CANDIDATE_COLUMNS[2:], "consensus_id"]
+        return pd.DataFrame(columns=columns)
+    return pd.concat(pair_tables(pairs, members, accepted_only=accepted_only), ignore_index=True)
+
+
+def confidence_matrix(
+    studies: Mapping[str, AnnData], pairs: Pairs, a: str | None, b: str | None
+) -> csr_array:
+    first, second = matched_pair(pairs, a, b)
+    table = pairs[first, second].candidates
+    table = table[table["confidence"] >= MIN_LISTED]
+    ids_a, ids_b = studies[first].var_names, studies[second].var_names
+    places = ids_a.get_indexer(table["id_a"]), ids_b.get_indexer(table["id_b"])
+    matrix = csr_array((table["confidence"].to_numpy(), places), shape=(len(ids_a), len(ids_b)))
+    return matrix.T.tocsr() if a == second else matrix
+
+
+# Write a result's folder.
+
+
+def write_result(
+    records: Records,
+    path: str | os.PathLike[str],
+    *,
+    force: bool,
+    exports: Collection[str],
+    report: bool,
+    progress: Progress,
+) -> RunRecord:
+    """Give the run's record as it was saved, with the outcome and the files."""
+    run, studies, consensus = records.run, records.studies, records.consensus
+    inputs = run.input_paths or list(inputs_in(path, run))
+    output = result_folder(
+        path, force=force, inputs=inputs, studies=studies, exports=exports, report=report
+    )
+    with output.staging(last=RECORD) as folder:
+        with ValueWriter(folder) as writer:
+            for done, (name, study) in enumerate(studies.items()):
+                progress("Writing the annotated studies", done, len(studies))
+                writer.write_annotated(name, annotated_input(study, name, consensus))
+            progress("Merging", 0, None)
+            merged, values = merged_parts(studies, consensus, run, run.settings.merging)
+            progress("Writing the merged table", 0, None)
+            writer.write_merged(merged, values)
+            write_exports(records, merged, values, folder, exports)
+            write_merged_h5ad(merged, values, folder / "merged.h5ad")
+            matches = listed_pairs(records.pairs, consensus.members, accepted_only=True)
+            outcome = _outcome(records, matches, merged)
+            warnings = dict.fromkeys([*run.warnings, *correction_warnings(corrections_of(merged))])
+            run = replace(run, warnings=tuple(warnings))
+            charts = pooled_charts(records, merged) if report else []
+            del merged  # The largest object of the run makes room for the rest.
+
+            if report:
+                progress("Writing the report", 0, None)
+                write_report(replace(records, run=run), charts, outcome, folder / REPORT)
+            progress("Writing the matches", 0, None)
+            _write_pairs(records, matches, folder)
+            write_store(folder, records)
+            progress("Writing merged.csv", 0, None)
+
+        files = tuple(files_in(folder))
+        run = replace(run, format_version=FORMAT_VERSION, outcome=outcome, files=files)
+        write_record(run, folder)
+    return run
+
+
+def _write_pairs(records: Records, matches: pd.DataFrame, folder: Path) -> None:
+    write_csv(matches, folder / "matches.csv")
+    candidates = pair_tables(records.pairs, records.consensus.members, accepted_only=False)
+    write_csv_parts(candidates, folder / "candidates.csv", list(matches.columns))
+    write_csv(records.consensus.conflicts, folder / "annotation_conflicts.csv")
+
+
+def _outcome(records: Records, matches: pd.DataFrame, merged: AnnData) -> Outcome:
+    features, transfers = records.consensus.features, records.consensus.transfers
+    return Outcome(
+        n_matches=len(matches),
+        n_overruled_matches=int(matches["consensus_id"].isna().sum()),
+        n_consensus_features=len(features),
+        n_shared_features=int((features["n_studies"] > 1).sum()),
+        n_merged_features=merged.n_vars,
+        n_merged_samples=merged.n_obs,
+        n_names_transferred=int(transfers["name"].count()),
+        n_name_conflicts=int(features["name_conflict"].sum()),
+        n_mass_mismatches=int((transfers["mass_check"] == "mismatch").sum()),
+        n_split_peaks=int(features["split_peak"].sum()),
+        n_high_in_blanks=int(features["high_in_blanks"].sum()),
+        n_repeated_specimens=int(records.consensus.samples["repeated_specimen"].sum()),
+        corrections=tuple(describe_corrections(corrections_of(merged))),
+        corrections_in_methods=tuple(corrections_in_methods(corrections_of(merged))),
+    )
+
+
+# What `featmatch.match` returns and `featmatch.load` restores.
 
 
 class MatchResult:
@@ -167,7 +295,10 @@ class MatchResult:
 
     def annotated(self, study: str) -> AnnData:
         """One input study with the annotations that it received, and each `consensus_id`."""
-        return annotated_input(self.records, study)
+        studies = self.records.studies
+        if study not in studies:
+            raise InputError(f"There is no study {study!r}; there are {', '.join(studies)}.")
+        return annotated_input(studies[study], study, self.records.consensus)
 
     def write(
         self,
@@ -223,3 +354,15 @@ def load(folder: str | os.PathLike[str]) -> MatchResult:
     """
     stored = open_store(Path(folder).expanduser())
     return MatchResult(stored.run, stored.all_studies, stored.all_pairs, stored.consensus)
+
+
+# What a user changed by hand in a result folder.
+
+SAMPLE_TABLE = "merged_samples.csv"
+
+
+def edited_sample_table(folder: Path) -> Path | None:
+    """The folder's table of samples, unless it is absent or known to be as featmatch wrote it."""
+    path = folder / SAMPLE_TABLE
+    is_edited = path.is_file() and checksum(path) != read_checksums(folder).get(SAMPLE_TABLE)
+    return path if is_edited else None

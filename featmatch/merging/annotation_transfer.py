@@ -10,7 +10,7 @@ from anndata import AnnData
 from featmatch.chemistry.adducts import adduct_key, formula_mass
 from featmatch.chemistry.names import name_key, name_stem, without_chains, without_numbering
 from featmatch.chemistry.spectra import Spectra, show_same_chains, spectra_of, stack_spectra
-from featmatch.merging.annotation.records import (
+from featmatch.merging.annotations import (
     CHECKS,
     FIELDS,
     MISMATCH,
@@ -26,9 +26,9 @@ from featmatch.merging.annotation.records import (
     measurement_slack,
 )
 from featmatch.model.columns import joined_by_row, plain
-from featmatch.model.consensus import has_only_borrowed_name
 from featmatch.model.errors import InputError
-from featmatch.model.summary import is_summary
+from featmatch.model.records import has_only_borrowed_name
+from featmatch.model.study import is_summary
 
 # A record that states no level ranks after the confident ones and before the tentative ones.
 _UNSTATED_LEVEL = 2.5

@@ -12,11 +12,20 @@ import pandas as pd
 
 from featmatch.chemistry import ion_links
 from featmatch.chemistry.names import name_stem
-from featmatch.matching.masses.search import CONVINCING, LARGEST_OFFSET, UNIT_MASS, MassDifferences
-from featmatch.matching.masses.window import NEAREST_FORMULA, NOMINAL_MASS, PROTON, Window
+from featmatch.matching.masses import (
+    CONVINCING,
+    LARGEST_OFFSET,
+    NEAREST_FORMULA,
+    NOMINAL_MASS,
+    PROTON,
+    UNIT_MASS,
+    MassDifferences,
+    Window,
+)
 from featmatch.matching.side import Side
+from featmatch.model.arrays import Floats
 from featmatch.model.errors import InputError
-from featmatch.solvers.pairs import Floats, Pairs
+from featmatch.solvers.partial_matching import Pairs
 
 PROTON_COUNTS = (-2, -1, 0, 1, 2)
 OTHER_SHIFTS = tuple(n for n in range(-15, 16) if n not in PROTON_COUNTS)

@@ -20,8 +20,8 @@ from featmatch.chemistry.adducts import (
 from featmatch.chemistry.names import names_agree
 from featmatch.merging.families import FAMILY_COLUMNS
 from featmatch.model.columns import as_flag, as_number, as_text, joined_by_row
-from featmatch.model.consensus import Consensus
-from featmatch.model.summary import matching_columns
+from featmatch.model.records import Consensus
+from featmatch.model.study import matching_columns
 
 FIELDS = ("name", "adduct", "formula", "inchikey", "database_id", "identification_level")
 ORIGIN = (

@@ -1,1 +1,0 @@
-"""From two lists of masses to the pairs that could be matches."""

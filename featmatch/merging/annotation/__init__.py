@@ -1,1 +1,0 @@
-"""Carry annotations across matches, as whole records that say where they came from."""
