@@ -34,6 +34,7 @@ from featmatch.model.progress import Progress, silent
 from featmatch.model.records import Consensus, Pairs, Records, without_guide_pairs, without_guides
 from featmatch.model.run import FORMAT_VERSION, Outcome, RunRecord, run_to_json
 from featmatch.model.settings import Join
+from featmatch.model.threads import Background
 from featmatch.views.explanation import Explanation, explain
 from featmatch.views.report import notebook_summary, pooled_charts, write_report
 
@@ -96,8 +97,9 @@ def write_result(
     output = result_folder(
         path, force=force, inputs=inputs, studies=studies, exports=exports, report=report
     )
-    with output.staging(last=RECORD) as folder:
-        with ValueWriter(folder) as writer:
+    with output.staging(last=RECORD) as folder, threadpool_limits(1):
+        with Background() as background:
+            writer = ValueWriter(folder, background)
             for done, (name, study) in enumerate(studies.items()):
                 progress("Writing the annotated studies", done, len(studies))
                 writer.write_annotated(name, annotated_input(study, name, consensus))
@@ -107,6 +109,7 @@ def write_result(
             writer.write_merged(merged, values)
             write_exports(records, merged, values, folder, exports)
             write_merged_h5ad(merged, values, folder / "merged.h5ad")
+            write_store(folder, records, background)
             matches = listed_pairs(records.pairs, consensus.members, accepted_only=True)
             outcome = _outcome(records, matches, merged)
             warnings = dict.fromkeys([*run.warnings, *correction_warnings(corrections_of(merged))])
@@ -119,7 +122,6 @@ def write_result(
                 write_report(replace(records, run=run), charts, outcome, folder / REPORT)
             progress("Writing the matches", 0, None)
             _write_pairs(records, matches, folder)
-            write_store(folder, records)
             progress("Writing merged.csv", 0, None)
 
         files = tuple(files_in(folder))

@@ -64,6 +64,8 @@ def match(
     If the first STUDY is a result folder, the run goes on from it: with its studies, ids,
     decisions and settings, and with any further studies, guides or decisions that are given.
     """
+    # The run gives BLAS one thread. Any others that it starts on import would only spin.
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     with lean_imports():
         from featmatch.cli.match_summary import print_summary
         from featmatch.export.merged import result_folder

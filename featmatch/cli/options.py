@@ -196,7 +196,7 @@ AllPairs = Annotated[
     bool, _option("--all-pairs", None, "Match every pair of studies, even of over ten.")
 ]
 Jobs = Annotated[
-    int | None, _option("--jobs", "N", "Local processes. By default a long run uses all cores.")
+    int | None, _option("--jobs", "N", "Local processes. By default a long run uses up to 8 cores.")
 ]
 Scheduler = Annotated[
     str | None, _option("--scheduler", "ADDRESS", "A Dask cluster for the pairs of studies.")

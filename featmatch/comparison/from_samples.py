@@ -183,7 +183,7 @@ class _Test:
     def effects(self) -> Floats:
         """The run's features x `STUDY_COLUMNS`."""
         table = np.full(len(self._run.columns), np.nan, dtype=_ROW)
-        for block in self.corrector.corrected():
+        for block in map(self.corrector.corrected, self._run.blocks()):
             for fitter, features in self._plans:
                 if (wanted := features[block.features]).any():
                     fitter.fit(block, wanted, table[block.features])

@@ -4,10 +4,10 @@ import hashlib
 import os
 import re
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
-from concurrent.futures import Future, ThreadPoolExecutor
+from concurrent.futures import Future
 from itertools import chain
 from pathlib import Path
-from typing import Any, BinaryIO, Self
+from typing import BinaryIO
 
 import numpy as np
 import pandas as pd
@@ -42,6 +42,7 @@ from featmatch.model.records import Records
 from featmatch.model.run import RunRecord, SideFile, StudyRecord
 from featmatch.model.settings import require_choice
 from featmatch.model.study import TEXT_COLUMNS
+from featmatch.model.threads import Background
 
 EXPORTS = {
     "csv": ("merged.csv", "merged_samples.csv"),
@@ -191,37 +192,23 @@ def _polarities(records: Records) -> dict[str, np.ndarray]:
 
 
 class ValueWriter:
-    """Writes annotated/<study>.csv and merged.csv, in a thread that works beside the caller.
+    """Writes annotated/<study>.csv and merged.csv in the background.
 
     Turning values into text is the slow part, so it is done once: merged.csv copies that text from
-    the annotated files. The thread gets only bytes and arrays, since pandas changes the process's
-    warning filters as it works.
+    the annotated files.
     """
 
-    def __init__(self, folder: Path) -> None:
-        self._folder = folder
-        self._thread = ThreadPoolExecutor(1)
-        self._jobs: list[Future[Any]] = []
+    def __init__(self, folder: Path, background: Background) -> None:
+        self._folder, self._submit = folder, background.submit
         self._spans: dict[str, Future[np.ndarray]] = {}
         """By study, the offset and size of each feature's values in its annotated file."""
-
-    def __enter__(self) -> Self:
-        return self
-
-    def __exit__(self, error: type[BaseException] | None, *_: object) -> None:
-        try:
-            for job in () if error else self._jobs:
-                job.result()
-        finally:
-            self._thread.shutdown(cancel_futures=True)
 
     def write_annotated(self, name: str, study: AnnData) -> None:
         path = self._annotated(name)
         path.parent.mkdir(exist_ok=True)
         write_samples(study.obs, path)
         header, lines = _described(study)
-        self._spans[name] = self._thread.submit(write_feature_lines, header, lines, study.X, path)
-        self._jobs.append(self._spans[name])
+        self._spans[name] = self._submit(write_feature_lines, header, lines, study.X, path)
 
     def write_merged(self, merged: AnnData, values: MergedValues) -> None:
         """Call this after `write_annotated` for every input."""
@@ -239,7 +226,7 @@ class ValueWriter:
         for start in range(0, merged.n_vars, step):
             rows = slice(start, start + step)
             parts = [(original, features[rows]) for original, features in sources]
-            self._jobs.append(self._thread.submit(self._append, path, lines[rows], parts))
+            self._submit(self._append, path, lines[rows], parts)
 
     def _append(
         self, path: Path, lines: list[bytes], parts: Sequence[tuple[OriginalStudy, np.ndarray]]

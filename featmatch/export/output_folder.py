@@ -6,7 +6,6 @@ import os
 import tempfile
 import warnings
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from itertools import count
 from pathlib import Path
@@ -14,6 +13,7 @@ from pathlib import Path
 import xxhash
 
 from featmatch.model.errors import FeatmatchWarning, InputError
+from featmatch.model.threads import in_threads
 
 CHECKSUMS = ".featmatch-files.json"
 """The list by which featmatch knows its own files from those that a user made or changed."""
@@ -82,9 +82,8 @@ class OutputFolder:
             staged.mkdir()
             yield staged
             written = files_in(staged)
-            with ThreadPoolExecutor(2) as threads:
-                sums = threads.map(checksum, [staged / name for name in written])
-                new = dict(zip(written, sums, strict=True))
+            sums = in_threads(checksum, [staged / name for name in written])
+            new = dict(zip(written, sums, strict=True))
             # In this order, x_samples.csv is there whenever x.csv is.
             names = sorted({*new, *self._replaces}, key=lambda n: (n != last, n), reverse=True)
             self._check(names)

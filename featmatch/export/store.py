@@ -39,6 +39,7 @@ from featmatch.model.run import (
     run_to_json,
     to_plain,
 )
+from featmatch.model.threads import Background
 
 RECORD = "run.json"
 """Its presence marks a complete result."""
@@ -54,7 +55,7 @@ _METADATA_KEY = b"featmatch"
 _MOST_DECIMALS = 6
 _LARGEST_EXACT = 2.0**53
 _MISSING = -1
-_CELLS_PER_BLOCK = 250_000
+_CELLS_PER_BLOCK = 1_000_000
 
 
 def write_record(run: RunRecord, folder: Path) -> None:
@@ -97,11 +98,11 @@ def listed_files(folder: Path) -> list[str]:
     return [RECORD, *map(str, names if isinstance(names, list) else ())]
 
 
-def write_store(folder: Path, records: Records) -> None:
+def write_store(folder: Path, records: Records, background: Background) -> None:
     store = folder / "store"
     store.mkdir()
     for number, study in enumerate(records.run.studies, 1):
-        _write_study(records.all_studies[study.name], store / f"study-{number}")
+        _write_study(records.all_studies[study.name], store / f"study-{number}", background)
     pairs = [records.all_pairs[pair.study_a, pair.study_b] for pair in records.run.pairs]
     for number, pair in enumerate(pairs, 1):
         _write_table(pair.candidates, store / f"pair-{number}.parquet")
@@ -111,8 +112,9 @@ def write_store(folder: Path, records: Records) -> None:
         _write_table(getattr(records.consensus, name), store / file)
 
 
-def _write_study(study: AnnData, stem: Path) -> None:
-    write_values(np.asarray(study.X), study.layers.get("measured"), Path(f"{stem}-values.parquet"))
+def _write_study(study: AnnData, stem: Path, background: Background) -> None:
+    matrices = np.asarray(study.X), study.layers.get("measured")
+    background.submit(write_values, *matrices, Path(f"{stem}-values.parquet"))
     _write_table(study.var, Path(f"{stem}-features.parquet"))
     _write_table(study.obs, Path(f"{stem}-samples.parquet"))
     spectra = spectra_of(study) or Spectra.from_peaks([], [], [], [])

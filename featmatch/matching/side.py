@@ -15,7 +15,8 @@ from featmatch.matching.priors import FEWEST_SAMPLES, SHORT_LIST, STRENGTH_POWER
 from featmatch.model.arrays import Floats, Indices
 from featmatch.model.errors import InputError
 from featmatch.model.study import FACTOR
-from featmatch.solvers.sparse_gw import Profiles, compress
+from featmatch.model.threads import in_threads
+from featmatch.solvers.sparse_gw import COMPONENTS, Profiles, compress
 
 MAX_FEATURES = 200_000
 INTENSITY_COLUMNS = ("level", "spread", "missing_fraction")
@@ -129,6 +130,13 @@ class Side:
         values -= values.mean(axis=1, keepdims=True)
         length = np.sqrt(np.vecdot(values, values))[:, None]
         return np.divide(values, length, out=np.zeros_like(values), where=length > 1e-3)
+
+
+def profiles_of_both(a: Side, b: Side) -> tuple[Profiles, Profiles]:
+    """Many samples take a while to compress, so the two studies are done side by side."""
+    if min(a.study.n_obs, b.study.n_obs) > COMPONENTS:
+        in_threads(lambda side: side._all_profiles(), (a, b))
+    return a.profiles, b.profiles
 
 
 def _profiles_of(study: AnnData) -> Profiles:

@@ -28,6 +28,7 @@ from featmatch.model.run import (
     StudyRecord,
 )
 from featmatch.model.study import features_by_method, reading_facts
+from featmatch.model.threads import in_threads
 from featmatch.model.wording import counted
 from featmatch.pipeline.options import Input, Job
 from featmatch.pipeline.sources import is_file, path_of
@@ -53,9 +54,13 @@ def record_run(
     side_sources = [used for used in _side_sources(job, studies) if used[2] is not None]
     paths = _paths_read(job, studies, [source for *_, source in side_sources])
     without_folders = _folder_remover(paths)
-    inputs = tuple(
-        _study(each, studies[each.name], prepared[each.name], without_folders)
+    whole_files = [
+        None if each.earlier or reading_facts(studies[each.name]).tables else each.source
         for each in job.inputs
+    ]
+    inputs = tuple(
+        _study(each, studies[each.name], prepared[each.name], without_folders, checksum)
+        for each, checksum in zip(job.inputs, in_threads(_checksum, whole_files), strict=True)
     )
     # The run is judged by the studies themselves. One study alone is judged by its guides.
     judged = [
@@ -93,7 +98,11 @@ def record_run(
 
 
 def _study(
-    given: Input, study: AnnData, prepared: Prepared, without_folders: Callable[[str], str]
+    given: Input,
+    study: AnnData,
+    prepared: Prepared,
+    without_folders: Callable[[str], str],
+    checksum: str | None,
 ) -> StudyRecord:
     reading = reading_facts(study)
     facts: dict[str, Any] = {
@@ -113,7 +122,7 @@ def _study(
     return StudyRecord(
         name=given.name,
         path=_file_name(given.source),
-        sha256=hashlib.sha256(of_tables).hexdigest() if of_tables else _checksum(given.source),
+        sha256=hashlib.sha256(of_tables).hexdigest() if of_tables else checksum,
         n_samples=study.n_obs,
         merged_from=tuple(merged_from(study)),
         read_options=given.read_options,

@@ -10,6 +10,7 @@ from scipy.sparse import csr_array
 
 from featmatch.model.errors import InputError
 from featmatch.model.settings import PreprocessSettings, Scale, Zeros
+from featmatch.model.threads import in_threads
 from featmatch.preprocessing.scale import infer_scale, infer_zeros, log_values
 
 CELLS_PER_SLICE = 250_000
@@ -124,7 +125,8 @@ def fill_profiles(
     n_features, n_samples = profiles.shape
     level, spread = np.empty(n_features), np.empty(n_features)
     observed = np.empty(n_features, dtype=np.intp)
-    for part in _slices(profiles):
+
+    def take_logs(part: slice) -> None:
         profiles[part] = log_values(values[rows, part], scale, zeros).T
         logs = profiles[part]
         observed[part] = n_samples - np.count_nonzero(np.isnan(logs), axis=1)
@@ -133,6 +135,8 @@ def fill_profiles(
         below = np.fmin(logs - origin[:, None], 0)  # 0 where missing
         mean, spread[part] = _moments(below, observed[part])
         level[part] = origin + mean
+
+    in_threads(take_logs, _slices(profiles))
     varies = spread > 1e-5 * np.maximum(np.abs(level), 1e-30)
     usable = varies & (observed >= max(MIN_OBSERVED, (1 - MAX_MISSING) * n_samples))
 
@@ -140,7 +144,8 @@ def fill_profiles(
     if settings.remove_dilution and usable.sum() >= FEWEST_FEATURES:
         chosen = np.flatnonzero(usable)[best_detected(observed[usable], level[usable])]
         dilution = log_dilution(profiles[chosen].T, level[chosen].astype(np.float32))
-    for part in _slices(profiles):
+
+    def standardise(part: slice) -> None:
         logs = profiles[part]
         if dilution is not None:
             logs -= dilution
@@ -149,6 +154,8 @@ def fill_profiles(
         usable[part] &= _standardise(logs, mean, spread[part], nuisance)
         level[part] += mean
         logs[~usable[part]] = 0
+
+    in_threads(standardise, _slices(profiles))
     spread[~varies | (observed < MIN_OBSERVED)] = np.nan
     if scale == "standardised":
         level[:] = np.nan

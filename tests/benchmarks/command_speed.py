@@ -11,6 +11,7 @@ as `featmatch simulate` writes them, and is the hardest case.
 """
 
 import argparse
+import compileall
 import resource
 import subprocess
 import sys
@@ -73,6 +74,7 @@ def main():
     parser.add_argument("--digits", type=int, default=10)
     parser.add_argument("--runs", type=int, default=3)
     size = parser.parse_args()
+    compileall.compile_dir(featmatch.__path__[0], quiet=1)  # As pip does when it installs a wheel.
     with tempfile.TemporaryDirectory() as scratch:
         inputs = write_inputs(Path(scratch), size.features, size.samples, size.digits)
         times = []

@@ -18,7 +18,7 @@ from featmatch.matching.evidence.likelihoods import (
     trust_from,
 )
 from featmatch.matching.masses import NOMINAL_MASS
-from featmatch.matching.side import Side
+from featmatch.matching.side import Side, profiles_of_both
 from featmatch.model.arrays import Floats, Indices
 from featmatch.solvers.partial_matching import Pairs
 from featmatch.solvers.scores import bell, fit_logistic, standard_scores, weighted_correlation
@@ -143,7 +143,7 @@ class Correlation(Term):
         folds = np.rint(candidates.mass[self._known] / NOMINAL_MASS).astype(np.intp) % N_FOLDS
         first, second = _random_partners(candidates, self._known, folds)
         scored = _followed_by_crossed(candidates.pairs[self._known], first, second)
-        profiles = candidates.a.profiles, candidates.b.profiles
+        profiles = profiles_of_both(candidates.a, candidates.b)
         self._cross_fit = CrossFit(*profiles, scored, np.concatenate([folds, folds[first]]))
         self._prior, self._widths = np.transpose(list(priors.CORRELATION_COEFFICIENTS.values()))
         self._coefficients = self._prior

@@ -1,6 +1,6 @@
 """One acquisition's logs without signal drift, dilution and batch offsets; and its non-detects."""
 
-from collections.abc import Collection, Iterator
+from collections.abc import Collection
 from dataclasses import dataclass, replace
 from functools import cached_property
 
@@ -94,7 +94,8 @@ class Corrector:
         self.levellings: list[Levelling] = []
         self._records: list[StepRecord] = []
         self._levelled = np.zeros(len(run.columns), dtype=bool)
-        qcs, pool = sound_qcs(run), np.zeros(len(run.rows), dtype=np.intp)
+        # This also reads the batches from the metadata, before threads ask for them.
+        qcs, pool = sound_qcs(run), np.zeros_like(run.batch)
         if "drift" in steps:
             self._drift, record = learn_drift(run, qcs)
             self._records.append(record)
@@ -107,17 +108,16 @@ class Corrector:
             self._records.append(record)
         self.qc_pool = np.where(qcs, pool, -1)
 
-    def corrected(self) -> Iterator[CorrectedBlock]:
-        for features in self._run.blocks():
-            logs = self._run.logs(features)
-            offsets = self._by_injection(features)
-            logs -= offsets
-            for levelling in self.levellings:
-                by_batch, _ = levelling.offsets(logs)
-                self._levelled[features] |= by_batch.any(axis=0)
-                logs -= by_batch
-                offsets = offsets + by_batch
-            yield CorrectedBlock(self._run, features, logs, offsets, self.dilution)
+    def corrected(self, features: slice) -> CorrectedBlock:
+        logs = self._run.logs(features)
+        offsets = self._by_injection(features)
+        logs -= offsets
+        for levelling in self.levellings:
+            by_batch, _ = levelling.offsets(logs)
+            self._levelled[features] |= by_batch.any(axis=0)
+            logs -= by_batch
+            offsets = offsets + by_batch
+        return CorrectedBlock(self._run, features, logs, offsets, self.dilution)
 
     @property
     def record(self) -> Corrections:

@@ -1,6 +1,6 @@
 """The merged table's harmonised and filled layers, and each feature's quality by study."""
 
-from collections.abc import Collection, Iterable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
 from dataclasses import dataclass, replace
 from itertools import compress
 
@@ -39,6 +39,7 @@ from featmatch.merging.harmonising.record import Corrections, StepRecord, store_
 from featmatch.model.arrays import Flags, Floats, Indices
 from featmatch.model.columns import as_number
 from featmatch.model.settings import CORRECTIONS
+from featmatch.model.threads import in_threads
 from featmatch.preprocessing.profiles import row_medians
 
 _LAYERS = ("harmonised", "filled")
@@ -87,9 +88,14 @@ def study_numbers(merged: AnnData) -> Indices:
 
 def corrected_logs(merged: AnnData, layer: str, rows: Indices, columns: Indices) -> Floats:
     """A layer's logs as they were before centring and scaling. `merged` must have all its rows."""
-    study = study_numbers(merged)[rows]
+    return _unscaled(merged, study_numbers(merged), layer, rows, columns)
+
+
+def _unscaled(
+    merged: AnnData, study: Indices, layer: str, rows: Indices, columns: Indices
+) -> Floats:
     location, scale = (
-        np.asarray(merged.varm[f"{layer}_{part}"])[columns].T.astype(float)[study]
+        np.asarray(merged.varm[f"{layer}_{part}"])[columns].T.astype(float)[study[rows]]
         for part in ("location", "scale")
     )
     return location + scale * np.asarray(merged.layers[layer])[np.ix_(rows, columns)]
@@ -168,11 +174,16 @@ class _Table:
     study: Indices
 
     def write(
-        self, rows: Indices, columns: Indices, real: Flags, blocks: Iterable[tuple[Floats, Floats]]
+        self,
+        rows: Indices,
+        columns: Indices,
+        real: Flags,
+        logs_of: Callable[[slice], tuple[Floats, Floats]],
     ) -> _Part:
-        """Centre and scale blocks of features, each as its logs and its filled logs, into place.
+        """Centre and scale some cells into place. Features whose column is -1 are dropped.
 
-        Features whose column is -1 are dropped. A gap in the filled logs was not measured.
+        `logs_of` gives the logs and the filled logs of a block of the features, and is called from
+        several threads. A gap in the filled logs was not measured.
         """
         design = self.design[rows]
         used = real & np.isfinite(design).all(axis=1)
@@ -180,15 +191,17 @@ class _Table:
             used, design = real, np.zeros_like(design)
         fitted = as_index(used)
         scores = np.empty((len(_LAYERS), len(rows), len(columns)), dtype=np.float32)
-        fits: list[list[_Standard]] = [[] for _ in _LAYERS]
-        start = 0
-        for block in blocks:
-            own = slice(start, start := start + block[0].shape[1])
-            for logs, found, out in zip(block, fits, scores, strict=True):
-                fit = fit_groups(logs[fitted], design[fitted])
-                found.append(standard := _Standard.of(fit, logs))
-                np.divide(logs - standard.mean, standard.scale, out[:, own], casting="same_kind")
 
+        def standardise(block: slice) -> list[_Standard]:
+            found = []
+            for logs, out in zip(logs_of(block), scores, strict=True):
+                found.append(
+                    standard := _Standard.of(fit_groups(logs[fitted], design[fitted]), logs)
+                )
+                np.divide(logs - standard.mean, standard.scale, out[:, block], casting="same_kind")
+            return found
+
+        fits = zip(*in_threads(standardise, feature_blocks(len(rows), len(columns))), strict=True)
         kept = np.flatnonzero(columns >= 0)
         columns, standards = columns[kept], {}
         by_study = np.ix_(columns, np.unique(self.study[rows]))
@@ -238,20 +251,19 @@ def _add_file(table: _Table, run: Acquisition, corrector: Corrector) -> _File:
     )
     rate, qc_logs = np.empty(len(run.columns)), np.empty((qcs.sum(), len(run.columns)))
 
-    def blocks() -> Iterator[tuple[Floats, Floats]]:
-        for block in corrector.corrected():
-            logs, filled = block.logs, _filled(block, real, differing.values())
-            for levelling in corrector.levellings:
-                filled = levelling.levelled_again(logs, filled)
-            n_detected, n_measured = (
-                np.add.reduce(cells[real], 0, np.int32)
-                for cells in (np.isfinite(logs), block.measured)
-            )
-            rate[block.features] = n_detected / np.maximum(n_measured, 1)
-            qc_logs[:, block.features] = logs[qcs]
-            yield logs, filled
+    def logs_of(features: slice) -> tuple[Floats, Floats]:
+        block = corrector.corrected(features)
+        logs, filled = block.logs, _filled(block, real, differing.values())
+        for levelling in corrector.levellings:
+            filled = levelling.levelled_again(logs, filled)
+        n_detected, n_measured = (
+            np.add.reduce(cells[real], 0, np.int32) for cells in (np.isfinite(logs), block.measured)
+        )
+        rate[features] = n_detected / np.maximum(n_measured, 1)
+        qc_logs[:, features] = logs[qcs]
+        return logs, filled
 
-    part = table.write(run.rows, run.columns, run.real, blocks())
+    part = table.write(run.rows, run.columns, run.real, logs_of)
     kept = run.columns >= 0
     cv, _ = qc_variation(np.exp(qc_logs[:, kept]), corrector.qc_pool[qcs])
     record = replace(corrector.record, differ_overall=(*differing,))
@@ -318,21 +330,20 @@ def _level_pool(
     dilution = (_common_dilution(files, qc_level)[batch] * real)[:, None]
     levelled = []
 
-    def blocks() -> Iterator[tuple[Floats, Floats]]:
-        for block in feature_blocks(len(rows), len(columns)):
-            logs, filled = (corrected_logs(merged, n, rows, columns[block]) for n in _LAYERS)
-            offsets, by_qcs = levelling.offsets(logs - dilution)
-            levelled.append(by_qcs.sum())
-            logs, filled = logs - offsets - dilution, filled - offsets - dilution
-            # A file without a value of its own had no level to fill from.
-            detected = np.isfinite(logs)
-            is_empty = (fit_groups(logs, group=batch).count == 0)[batch] & ~np.isnan(filled)
-            lowest = np.nan_to_num(np.fmin.reduce(np.where(is_empty, np.nan, filled), axis=0))
-            measured = measured_batches(detected, batch, len(files))[batch]
-            filled = np.where(is_empty, np.where(measured, lowest, np.nan), filled)
-            yield logs, levelling.levelled_again(logs, filled)
+    def logs_of(block: slice) -> tuple[Floats, Floats]:
+        logs, filled = (_unscaled(merged, table.study, n, rows, columns[block]) for n in _LAYERS)
+        offsets, by_qcs = levelling.offsets(logs - dilution)
+        levelled.append(by_qcs.sum())
+        logs, filled = logs - offsets - dilution, filled - offsets - dilution
+        # A file without a value of its own had no level to fill from.
+        detected = np.isfinite(logs)
+        is_empty = (fit_groups(logs, group=batch).count == 0)[batch] & ~np.isnan(filled)
+        lowest = np.nan_to_num(np.fmin.reduce(np.where(is_empty, np.nan, filled), axis=0))
+        measured = measured_batches(detected, batch, len(files))[batch]
+        filled = np.where(is_empty, np.where(measured, lowest, np.nan), filled)
+        return logs, levelling.levelled_again(logs, filled)
 
-    part = table.write(rows, columns, real, blocks())
+    part = table.write(rows, columns, real, logs_of)
     for file in files:
         file.part = part
         file.record = replace(

@@ -206,6 +206,7 @@ def _parse_regular(
     """Give the rows that have `width` cells, and the text of the others by their position."""
     schema = pa.schema([(str(position), pa.string()) for position in range(width)])
     odd: dict[int, str] = {}
+    quarter = min(body.size // 4 + 1, 4 * _BLOCK_BYTES)  # Each block adds a chunk to every column.
 
     def set_aside(row: arrow_csv.InvalidRow) -> str:
         odd[row.number - 1] = row.text
@@ -218,12 +219,14 @@ def _parse_regular(
             arrow_csv.ReadOptions(
                 column_names=schema.names,
                 use_threads=handler is None,
-                block_size=min(2**30, max(_BLOCK_BYTES, 4096 * width)),
+                block_size=min(2**30, max(_BLOCK_BYTES, 4096 * width, quarter)),
             ),
             arrow_csv.ParseOptions(
                 delimiter=delimiter,
                 quote_char='"' if quoted else False,
-                newlines_in_values=quoted,
+                # Looking for line breaks in cells takes a fifth of the time. If a block then ends
+                # inside a cell, Arrow raises an error, and the second attempt does look.
+                newlines_in_values=quoted and handler is not None,
                 ignore_empty_lines=False,
                 invalid_row_handler=handler,
             ),

@@ -4,6 +4,7 @@ import re
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass
+from itertools import chain
 
 import numpy as np
 import pandas as pd
@@ -11,6 +12,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from featmatch.model.errors import InputError
+from featmatch.model.threads import in_threads
 from featmatch.readers.cells.table import (
     SPACES,
     Column,
@@ -40,6 +42,7 @@ _NO_VALUE = "|".join(
 )
 _NO_VALUE_CELL = re.compile(_NO_VALUE, re.I)
 _USUAL_GAPS = pa.array(["NA", "null", "None", "N/A"])
+_CELLS_PER_THREAD = 500_000
 
 _NUMBER = r"^[+-]?(([0-9]+\.?[0-9]*|\.[0-9]+)(e[+-]?[0-9]+)?|inf|infinity)$"
 
@@ -101,12 +104,17 @@ def parse_numbers(column: Column, notation: Notation) -> Numbers:
 
 def parse_columns(table: Table, columns: Sequence[Column]) -> tuple[np.ndarray, list[Numbers]]:
     """Give the numbers of many columns as the rows of one matrix, and each column's faults."""
-    values, parsed = np.empty((len(columns), len(table.rows))), []
-    for row, column in zip(values, columns, strict=True):
-        numbers = parse_numbers(column, table.notation)
-        row[:] = numbers.values
-        parsed.append(Numbers(row, numbers.faults))
-    return values, parsed
+    values, notation = np.empty((len(columns), len(table.rows))), table.notation
+
+    def parse(at: int) -> Numbers:
+        numbers = parse_numbers(columns[at], notation)
+        values[at] = numbers.values
+        return Numbers(values[at], numbers.faults)
+
+    step = _CELLS_PER_THREAD // max(1, len(table.rows)) + 1
+    places = range(len(columns))
+    parts = in_threads(lambda start: [*map(parse, places[start : start + step])], places[::step])
+    return values, list(chain(*parts))
 
 
 def _floats(cells: pa.ChunkedArray) -> np.ndarray:
