@@ -55,7 +55,7 @@ _METADATA_KEY = b"featmatch"
 _MOST_DECIMALS = 6
 _LARGEST_EXACT = 2.0**53
 _MISSING = -1
-_CELLS_PER_BLOCK = 1_000_000
+_CELLS_PER_BLOCK = 250_000
 
 
 def write_record(run: RunRecord, folder: Path) -> None:

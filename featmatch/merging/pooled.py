@@ -3,6 +3,7 @@
 import json
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from itertools import compress
 
 import numpy as np
 import pandas as pd
@@ -97,8 +98,8 @@ def merged_parts(
     spans = {o.name: slice(end - len(o.rows), end) for o, end in zip(originals, ends, strict=True)}
     for part in parts:
         has = np.isin(np.arange(shape[1]), columns[part.input_name][part.columns])
-        rows = measured[spans[part.name]]
-        np.logical_or(rows, has, out=rows, where=part.measured[:, None])
+        for row in compress(measured[spans[part.name]], part.measured):
+            row |= has
 
     facts = {
         "format_version": record.format_version,

@@ -163,8 +163,9 @@ def _samples(study: AnnData, most: int | None, names_samples: bool) -> Lines:
 def _values(study: AnnData, preprocessing: PreprocessingFacts) -> Lines:
     """What the matching makes of the intensities."""
     values = np.asarray(study.X)
-    measured = np.asarray(study.layers["measured"], bool) if "measured" in study.layers else True
-    empty, zero = np.isnan(values).mean(where=measured), (values == 0).mean(where=measured)
+    if "measured" in study.layers:
+        values = values[np.asarray(study.layers["measured"], bool)]
+    empty, zero = (np.count_nonzero(x) / max(1, x.size) for x in (np.isnan(values), values == 0))
     usable = study.n_vars - preprocessing.unusable_features
     removed = ["dilution"] * preprocessing.dilution_removed + list(preprocessing.adjusted_for)
     return [
