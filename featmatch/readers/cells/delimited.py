@@ -224,9 +224,7 @@ def _parse_regular(
             arrow_csv.ParseOptions(
                 delimiter=delimiter,
                 quote_char='"' if quoted else False,
-                # Looking for line breaks in cells takes a fifth of the time. If a block then ends
-                # inside a cell, Arrow raises an error, and the second attempt does look.
-                newlines_in_values=quoted and handler is not None,
+                newlines_in_values=quoted,
                 ignore_empty_lines=False,
                 invalid_row_handler=handler,
             ),

@@ -6,6 +6,7 @@ import gzip
 import numpy as np
 import openpyxl
 import pandas as pd
+import pyarrow as pa
 import pytest
 
 from featmatch import InputError, read
@@ -163,3 +164,14 @@ def test_a_stray_cell_in_the_far_corner_of_a_workbook(tmp_path):
 def test_a_file_of_several_blocks(last_row, table, write, assert_is_table, monkeypatch):
     monkeypatch.setattr(delimited, "_BLOCK_BYTES", 500)
     assert_is_table(read(write((as_csv(table) + last_row).encode())))
+
+
+@pytest.mark.parametrize("note", ["first\nsecond", "first\nsecond,with as many,cells as a row"])
+def test_a_block_may_end_inside_a_cell_of_several_lines(note, monkeypatch):
+    monkeypatch.setattr(delimited, "_BLOCK_BYTES", 500)
+    for padding in range(60):  # The first block ends at another byte each time.
+        rows = ["F0,1," + "x" * padding] + [f'F{n},1,"{note}"' for n in range(1, 800)]
+        body = pa.py_buffer("\n".join(rows).encode())
+        cells, odd = delimited._parse_regular("a.csv", body, 3, ",", True)
+        assert cells[2].to_pylist()[1:] == [note] * 799
+        assert not odd
