@@ -28,6 +28,7 @@ _LIKELY_NAMES = {
 }
 # Every pattern above holds one of these, so most names need no closer look.
 _ANY_WORD = re.compile("bl|qc|poo|st|sr|ltr", re.I)
+_START_OF_WORD = re.compile("(?<=[a-z])(?=[A-Z])|(?<=QC)(?=[A-Z][a-z])")
 _MOST_LIKELY_SHARE = 0.4
 _REAL_SAMPLE_AFTER_ALL = re.compile(
     r"(?<![a-z])(non|no|not|passed|minus)[\W_]?(qc|blank)"
@@ -45,13 +46,19 @@ def _type_named(name: str, patterns: dict[str, str]) -> str | None:
     return None if found is None or _REAL_SAMPLE_AFTER_ALL.search(name) else found
 
 
+def _likely_type(name: str) -> str | None:
+    """A capital may start a word, as in "MtdBlank1" and "QCMix"."""
+    words = _START_OF_WORD.sub(" ", name) if _ANY_WORD.search(name) else ""
+    return _type_named(name, _LIKELY_NAMES) or _type_named(words, _CERTAIN_NAMES)
+
+
 def sample_type_from_name(name: str) -> str:
     """Tell blanks, QC injections and standards by their names; in doubt it is a sample.
 
     >>> [sample_type_from_name(name) for name in ("QC12", "Blank.20min.1", "Liverpool_3")]
     ['qc', 'blank', 'sample']
     """
-    return _type_named(name, _CERTAIN_NAMES) or _type_named(name, _LIKELY_NAMES) or "sample"
+    return _type_named(name, _CERTAIN_NAMES) or _likely_type(name) or "sample"
 
 
 def sample_types_from_names(names: Sequence[str]) -> list[str]:
@@ -61,10 +68,7 @@ def sample_types_from_names(names: Sequence[str]) -> list[str]:
     ['sample', 'sample', 'qc']
     """
     certain = [_type_named(name, _CERTAIN_NAMES) for name in names]
-    likely = [
-        None if x else _type_named(name, _LIKELY_NAMES)
-        for name, x in zip(names, certain, strict=True)
-    ]
+    likely = [None if x else _likely_type(name) for name, x in zip(names, certain, strict=True)]
     rare = {
         kind for kind, count in Counter(likely).items() if count <= _MOST_LIKELY_SHARE * len(names)
     }

@@ -22,8 +22,6 @@ class Producer:
     columns: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
     """Headers by role, the best first, in place of the usual ones. () means there is none."""
     rt_unit: str | None = None
-    rt_often_converted: bool = False
-    """Whether its seconds often turn out to be minutes, so that the values get a say."""
     samples: tuple[str, ...] = ()
     """Headers of sample columns, with the name as group 1. The first pattern that fits is used."""
     per_sample: str | None = None
@@ -72,7 +70,6 @@ XCMS = Producer(
         "adduct": ("bestion", "adduct"),
     },
     rt_unit="seconds",
-    rt_often_converted=True,
     not_samples="featureidx|identifiedbyn|featuregroup|log2fold",
     prepare=quirks.xcms,
 )
@@ -219,7 +216,6 @@ PRODUCERS = (
         name="XCMS Online",
         signature=("mzmed", "featureidx|updown"),
         rt_unit=None,
-        rt_often_converted=False,
     ),
     XCMS,
     Producer(
@@ -255,7 +251,6 @@ PRODUCERS = (
         "UmetaFlow",
         ("mz", "rt", "quality", "charge", ".+mzml"),
         rt_unit="seconds",
-        rt_often_converted=True,
     ),
     Producer(
         "Eclipse input",

@@ -62,13 +62,13 @@ def read_mztab(source: str, data: bytes, delimiter: str) -> tuple[Table, Produce
         if "ms-dial" in metadata.get("small_molecule-identification_reliability", "").lower():
             codes = table.columns[table.keys.index("reliability")]
             table = table.swap(codes, replace(codes, header="annotation_code"))
-        producer = replace(_MZTAB, name=f"mzTab-M {version}".strip(), rt_often_converted=True)
+        producer = replace(_MZTAB, name=f"mzTab-M {version}".strip())
     else:
         table = _small_molecules(records)
         producer = replace(_MZTAB, name=f"mzTab {version}".strip())
     if re.search(r"ms-dial\W+5|mzmine", software):
         # Some of their versions write minutes under retention_time_in_seconds.
-        producer = replace(producer, rt_unit=None, rt_often_converted=False)
+        producer = replace(producer, rt_unit=None)
     units = [value for key, value in pairs if key.startswith("colunit")]
     return _with_assays(_with_plain_times(table, units), metadata), producer
 

@@ -14,7 +14,7 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
-from featmatch.chemistry.adducts import formula_mass
+from featmatch.chemistry.adducts import formula_mass, has_open_bond
 from featmatch.model.errors import InputError
 from featmatch.model.reading import NO_COLUMN, ReadOptions
 from featmatch.model.wording import quoted
@@ -37,6 +37,7 @@ from featmatch.readers.vocabulary.headers import (
     ROW_NUMBER_HEADER,
     WEAK_ID_HEADER,
     Suggests,
+    feature_role,
     header_words,
     name_family,
     names_an_amount,
@@ -128,8 +129,13 @@ def find_roles(table: Table, producer: Producer, options: ReadOptions) -> Roles:
         for role in (role for role in _WORDS if role not in {*roles, *unwanted}):
             if column := _by_other_header(table, role, at_both_ends(free_for(role)), least):
                 roles[role] = column
-    if "formula" in roles and not {"mz", "neutral_mass"} & {*roles, *unwanted}:
-        roles |= _mass_by_formulas(table, roles["formula"], free_for("mz"))
+    if "formula" in roles and "mz" not in {*roles, *unwanted} and not options.neutral_mass_column:
+        headed = roles.pop("neutral_mass", None)
+        masses = (
+            [headed] if headed else [x.column for x in free_for("mz") if "mass" in x.column.key]
+        )
+        found = _mass_by_formulas(table, roles["formula"], masses)
+        roles |= found or ({"neutral_mass": headed} if headed else {})
     return roles
 
 
@@ -223,15 +229,26 @@ def _only_one(table: Table, role: str, found: list[Column]) -> Column:
     return found[best]
 
 
-def _mass_by_formulas(table: Table, formulas: Column, free: list[Values]) -> Roles:
-    """A header of just "mass" leaves open which it is, but the masses of the formulas tell."""
-    for column in (values.column for values in free if "mass" in values.column.key):
-        exact = table.text(formulas).dropna()[:200].map(formula_mass).astype(float).dropna()
+def _mass_by_formulas(table: Table, formulas: Column, masses: list[Column]) -> Roles:
+    """Tell what a column of masses holds. "Exact mass" may head an m/z, and "MW" an average."""
+    text = table.text(formulas).dropna()
+    molecules = text[:200][lambda some: ~some.map(has_open_bond).astype(bool)]
+    exact = molecules.map(formula_mass).astype(float).dropna()
+    for column in masses if len(exact) else ():
         gaps = np.abs(parse_numbers(column, table.notation).values[exact.index] - exact)
         for role, what, gap in (("neutral_mass", "neutral mass", 0), ("mz", "m/z", 1.007)):
             if (np.abs(gaps - gap) < 0.02).mean() > 0.5:
-                table.notes.append(f"By the formulas, {column.header!r} is the {what}.")
+                if role != feature_role(column.header):
+                    table.notes.append(f"By the formulas, {column.header!r} is the {what}.")
                 return {role: column}
+        if (gaps < 0.002 * exact).mean() > 0.5 and len(text) > len(table.rows) / 2:
+            table.notes.append(
+                f"{column.header!r} holds average or rounded masses; took those of the formulas."
+            )
+            computed = pa.array(
+                table.text(formulas).map(formula_mass, na_action="ignore"), "double"
+            )
+            return {"neutral_mass": Column(formulas.header, pa.chunked_array([computed]))}
     return {}
 
 
@@ -273,7 +290,7 @@ def _times_of_samples(table: Table, others: list[Column]) -> Roles:
 def _times_beside_masses(table: Table, roles: Roles, others: list[Column]) -> Roles:
     """Find the times under a header in another language, by their place."""
     mass = roles.get("mz") or roles.get("neutral_mass")
-    if mass is None:
+    if mass is None or mass not in table.columns:
         return {}
     at = table.columns.index(mass)
     found = [
@@ -299,6 +316,8 @@ def _id_fit(values: Values) -> Fit:
     if table.is_key(column):
         return Fit.LIKELY
     if _WEAK_ID_HEADER.fullmatch(column.key) or FITS["name"](values) is Fit.CERTAIN:
+        return Fit.NO
+    if len(table.rows) >= 10 and table.text(column).count() < 0.8 * len(table.rows):
         return Fit.NO
     # Two methods that each number their features from 1 still leave half of the ids distinct.
     least = len(table.rows) / (5 if table.find("(lc)?method") else 2.5)

@@ -61,12 +61,10 @@ def read_features(
         complete_from_chemistry(table, features, roles, has_samples=has_samples)
     if "rt" in features and features["rt"].count():
         rt = features["rt"].to_numpy()
-        usual = producer.rt_unit or unit
-        doubtful = producer.rt_often_converted if producer.rt_unit else unit == "seconds"
         stated = (c.facts.get("unit") or stated_unit(c.header)) if (c := roles.get("rt")) else None
         given = stated if options.rt_unit == "auto" else options.rt_unit
-        unit = given or (None if doubtful else usual)
-        unit = unit or unstated_unit(table, rt, ids, usually_seconds=doubtful)
+        usual = producer.rt_unit or unit
+        unit = given or (usual if own else None) or unstated_unit(table, rt, ids, usual)
         features["rt"] = rt / 60 if unit == "seconds" else rt
     else:
         unit = None

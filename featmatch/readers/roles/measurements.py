@@ -166,10 +166,11 @@ def refuse_overlooked_masses(table: Table, others: list[Column]) -> None:
     for column in others:
         values, header = Values(table, column), column.header
         if feature_role(header) == "mz" and set(values.cells) - {"0", "0.0"}:
+            cause = "a spreadsheet may have lost their decimal marks"
             raise InputError(
                 f"{table.source}: the column {header!r} holds values such as {values.cells[0]}, "
-                f"which are no m/z; a spreadsheet may have lost their decimal marks. Correct "
-                f"them, or name the right column with --mz-column. {advice}"
+                f"which are no m/z; {'they count the rows' if values.counts_rows else cause}. "
+                f"Correct them, or name the right column with --mz-column. {advice}"
             )
         needed = Fit.LIKELY if _MASS_WORD.search(header_words(header)) else Fit.CERTAIN
         in_text = values.share(_may_hold_a_mass) > 0.5
@@ -231,11 +232,14 @@ def with_plain_times(table: Table, column: Column) -> Column:
     return text_column(column.header, plain).with_fact("unit", units.pop())
 
 
-def unstated_unit(table: Table, rt: np.ndarray, ids: pd.Series, *, usually_seconds: bool) -> str:
-    """Give the unit where neither the header nor the producer settles it, and note a guess."""
+def unstated_unit(table: Table, rt: np.ndarray, ids: pd.Series, usual: str | None) -> str:
+    """Give the unit where no header states it, and note a guess.
+
+    People convert the times of an export, so the `usual` unit of its format must fit them.
+    """
     end = _end_of_run(table, rt)
     widths = _peak_widths(table)
-    if usually_seconds:
+    if usual == "seconds":
         reason = _why_minutes(rt, end, widths, ids)
         if reason:
             table.notes.append(
@@ -243,6 +247,8 @@ def unstated_unit(table: Table, rt: np.ndarray, ids: pd.Series, *, usually_secon
                 f"{reason}; --rt-unit overrides that."
             )
         return "minutes" if reason else "seconds"
+    if usual == "minutes" and end <= 2 * _LONGEST_RUN_IN_MINUTES:
+        return "minutes"
     if end <= LONGEST_USUAL_RUN_IN_MINUTES:
         return "minutes"
     if end <= _LONGEST_RUN_IN_MINUTES:

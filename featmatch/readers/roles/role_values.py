@@ -17,7 +17,7 @@ from featmatch.readers.vocabulary.headers import has_raw_file_suffix
 from featmatch.readers.vocabulary.identifications import looks_chemical, polarity_from_word
 from featmatch.readers.vocabulary.sample_names import method_words
 
-_CELLS_JUDGED, _MOST_METHODS = 100, 12
+_CELLS_JUDGED, _MOST_METHODS, _FEWEST_FILLERS = 100, 12, 10
 # Where the median of a column lies if it has the role. Times may be seconds, and CCS in nm^2.
 _MASSES, _TIMES, _CROSS_SECTIONS = (15, 5000), (0, 20_000), (0.5, 2000)
 _INCHIKEY = re.compile(r"(InChIKey=)?[A-Z]{14}-[A-Z]{10}-[A-Z]")
@@ -65,6 +65,15 @@ class Values:
         first = map(str, filter(None, self.column.cells[:12].to_pylist()))
         return share(looks_numeric, [x for x in first if x != "0" and not means_no_value(x)]) == 1
 
+    @cached_property
+    def counts_rows(self) -> bool:
+        steps = np.diff(self.positive)
+        return len(steps) >= _FEWEST_FILLERS and bool((steps == 1).all())
+
+    @cached_property
+    def is_constant(self) -> bool:
+        return len(self.cells) == 1 and self.counts[self.cells[0]] >= _FEWEST_FILLERS
+
     def share(self, test: Callable[[str], object]) -> float:
         return share(test, self.cells)
 
@@ -78,6 +87,9 @@ class Values:
 
 
 def _mass(values: Values) -> Fit:
+    # Nominal masses may count up too, but not from 1.
+    if values.counts_rows and values.positive[0] < _MASSES[0]:
+        return Fit.NO
     if values.lies_within(_MASSES):
         return Fit.CERTAIN if looks_like_masses(values.positive) else Fit.LIKELY
     # Cells such as "118.09; 140.07" are sorted out, or reported, when the column is read.
@@ -87,6 +99,9 @@ def _mass(values: Values) -> Fit:
 
 
 def _time(values: Values) -> Fit:
+    # People fill the column so for programs that demand one.
+    if values.is_constant or values.counts_rows:
+        return Fit.NO
     if values.lies_within(_TIMES):
         return Fit.LIKELY
     # Retention indices order the features as times do.

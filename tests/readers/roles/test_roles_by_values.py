@@ -671,3 +671,73 @@ def test_a_list_of_effects_has_no_samples(headers, plants):
 def test_ratios_to_the_median_under_names_that_are_words(plants):
     values = plants.iloc[:, 4:]
     assert read(plants.iloc[:, :4].join(values.div(values.median(axis=1), axis=0))).n_obs == 6
+
+
+@pytest.mark.parametrize("filler", [0, 1, -1, range(30), range(1, 31)], ids=str)
+def test_times_that_only_fill_the_column_are_none(filler, plants, assert_is_plants):
+    filled = plants.assign(rt=filler)
+    assert_is_plants(study := read(filled), "mz")
+    assert study.var["rt"].isna().all()
+    assert_is_plants(read(filled.assign(RT_apex=plants["rt"])), "mz", "rt")
+    ids = plants["mz"].map("{:.4f}_".format) + plants["rt"].astype(str)
+    assert_is_plants(read(filled.assign(id=ids)), "mz", "rt")
+
+
+def test_row_numbers_are_no_masses_but_nominal_masses_are(plants):
+    with pytest.raises(InputError, match="they count the rows"):
+        read(plants.assign(mz=range(1, 31)))
+    assert list(read(plants.assign(mz=range(50, 80))).var["mz"]) == list(range(50, 80))
+
+
+@pytest.mark.parametrize(
+    ("headers", "factor"),
+    [(("row ID", "row m/z", "row retention time"), 60), (("id_number", "mz", "rtime"), 1)],
+    ids=["MZmine in seconds", "asari in minutes"],
+)
+def test_times_converted_from_the_unit_of_their_format(headers, factor, plants, assert_is_plants):
+    converted = plants.assign(rt=plants["rt"] * factor)
+    study = read(converted.rename(columns=dict(zip(("id", "mz", "rt"), headers, strict=True))))
+    assert_is_plants(study, "rt")
+    assert "--rt-unit" in notes(study)
+
+
+def test_ids_that_many_features_lack_are_a_property(plants, assert_is_plants):
+    study = read(plants.assign(id=plants["id"].where(plants.index % 3 > 0)))
+    assert_is_plants(study, "mz", "rt", "name")
+    assert study.var_names.is_unique
+
+
+ACIDS = pd.DataFrame({"carbons": range(4, 24)}).assign(
+    formula=lambda t: [f"C{n}H{2 * n}O2" for n in t["carbons"]],
+    exact=lambda t: t["carbons"] * 14.01565006 + 31.98982924,
+    average=lambda t: (t["carbons"] * 14.027 + 31.998).round(2),
+)
+
+
+@pytest.mark.parametrize(
+    ("header", "masses", "role", "shift"),
+    [
+        ("Exact mass", ACIDS["exact"], "neutral_mass", 0),
+        ("Exact mass", ACIDS["exact"] - 1.00728, "mz", -1.00728),
+        ("Molecular weight", ACIDS["average"], "neutral_mass", 0),
+        ("MW", ACIDS["exact"].round(), "neutral_mass", 0),
+    ],
+    ids=["neutral", "ion", "average", "nominal"],
+)
+def test_the_formulas_tell_what_a_column_of_masses_holds(header, masses, role, shift):
+    var = read(pd.DataFrame({"formula": ACIDS["formula"], header: masses})).var
+    assert var.filter(["mz", "neutral_mass"]).count().sum() == len(ACIDS)
+    np.testing.assert_allclose(var[role], ACIDS["exact"] + shift, atol=1e-4)
+
+
+def test_a_neutral_mass_stays_neutral_beside_the_formula_of_its_ion():
+    ions = [f"C{n}H{2 * n - 1}O2" for n in ACIDS["carbons"]]
+    var = read(pd.DataFrame({"formula": ions, "Exact mass": ACIDS["exact"]})).var
+    np.testing.assert_array_equal(var["neutral_mass"], ACIDS["exact"])
+
+
+def test_a_capital_starts_the_word_of_a_blank_or_a_qc():
+    samples = ["Liverpool", "Blankenship", "AQC7", "nonQC", "S1", "S2"]
+    types = sample_types_from_names(["MtdBlank001", "BlankMeOH", "plasmaQC1", "QCMix", *samples])
+    assert types == ["blank", "blank", "qc", "qc", *["sample"] * 6]
+    assert set(sample_types_from_names(["S1_postQC", "S2_postQC"])) == {"sample"}
