@@ -26,6 +26,7 @@ from featmatch.readers.roles.role_values import Values, charges
 from featmatch.readers.vocabulary import identifications
 from featmatch.readers.vocabulary.coded_ids import is_coded_id
 from featmatch.readers.vocabulary.headers import AMOUNTS, feature_role, stated_unit
+from featmatch.readers.vocabulary.sample_names import are_lc_methods, leading_marks
 
 _SUMMARY = "(mean|average|avg|median|max|maximum|sum|total)?"
 _LEVEL_HEADER = f"{_SUMMARY}(peak)?({'|'.join(AMOUNTS)}){_SUMMARY}|into|maxo|maxint"
@@ -75,6 +76,10 @@ def read_features(
             polarity = polarity.where(polarity.notna() | (by_id.nunique() < 2), by_id)
         if polarity.count() or "polarity" in features:
             features["polarity"] = polarity
+        marks = leading_marks(ids)
+        if "method" not in features and all(marks) and are_lc_methods(set(marks)):
+            features["method"] = marks
+            table.notes.append(f"Took the LC methods from the ids, such as {ids.iloc[0]!r}.")
     return features.set_axis(pd.Index(ids)), unit
 
 

@@ -15,7 +15,7 @@ from featmatch.readers.cells.table import Column, Table, looks_numeric, share, s
 from featmatch.readers.vocabulary.coded_ids import is_coded_id, looks_like_masses
 from featmatch.readers.vocabulary.headers import has_raw_file_suffix
 from featmatch.readers.vocabulary.identifications import looks_chemical, polarity_from_word
-from featmatch.readers.vocabulary.sample_names import method_words
+from featmatch.readers.vocabulary.sample_names import are_lc_methods, method_words
 
 _CELLS_JUDGED, _MOST_METHODS, _FEWEST_FILLERS = 100, 12, 10
 # Where the median of a column lies if it has the role. Times may be seconds, and CCS in nm^2.
@@ -148,10 +148,7 @@ def _polarity(values: Values) -> Fit:
 def _method(values: Values) -> Fit:
     if not 1 < len(values.counts) <= _MOST_METHODS or "" in values.counts:
         return Fit.NO
-    words = [method_words(cell) for cell in values.counts]
-    if all(words) and any(own - {"pos", "positive", "neg", "negative", "esi"} for own in words):
-        return Fit.CERTAIN
-    return Fit.POSSIBLE
+    return Fit.CERTAIN if are_lc_methods(values.counts) else Fit.POSSIBLE
 
 
 def _level(values: Values) -> Fit:

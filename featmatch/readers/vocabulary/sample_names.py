@@ -36,6 +36,7 @@ _WORDS = (
     *_POLARITY.values(),
     "hilic|philic|hil|amide|rplc|rp|c18|c30|c8|t3|lipids?|polar|esi|mode",
 )
+_ONLY_OF_METHODS = {"hilic", "philic", "rplc", "rp"}
 SHORT_MARKS = (r"(?<=.)(?:[pn]|\([+-]\)|[+-])(?![a-z0-9])", r"^[pn]")
 """As in S01_P, S01(+) and S01_ESI-; and as in P_S01. A name's own letters can look like these."""
 
@@ -109,6 +110,7 @@ def polarity_in(method: str) -> str | None:
 
 
 _ANY_MARK = mark_pattern()
+_LEADING_MARKS = re.compile(rf"((?:{_ANY_MARK.pattern}[_.-])*{_ANY_MARK.pattern})[_.-]")
 
 
 def method_words(text: str) -> set[str]:
@@ -119,6 +121,26 @@ def method_words(text: str) -> set[str]:
     """
     words = re.findall("|".join(_WORDS), text.lower())
     return set() if re.search(r"[^\W_]", _ANY_MARK.sub("", text)) else set(words) - {"mode"}
+
+
+def are_lc_methods(labels: Iterable[str]) -> bool:
+    """Whether labels of features name LC methods, and not polarities, classes or chain lengths.
+
+    >>> [are_lc_methods(x) for x in (["C18", "C8"], ["HILICpos", "Cyano"], ["C18", "C16"])]
+    [True, True, False]
+    """
+    words = [method_words(label) for label in labels]
+    told = set().union(*words) - {"pos", "positive", "neg", "negative", "esi"}
+    return len(words) > 1 and bool(told if all(words) else told & _ONLY_OF_METHODS)
+
+
+def leading_marks(ids: Iterable[str]) -> list[str]:
+    """The method words with which each id begins.
+
+    >>> leading_marks(["HILIC-neg_Cluster_7", "C18_85.028_49", "C18:1", "F7_pos"])
+    ['HILIC-neg', 'C18', '', '']
+    """
+    return [found[1] if (found := _LEADING_MARKS.match(text)) else "" for text in ids]
 
 
 def loosely(name: str) -> tuple[str, ...]:

@@ -741,3 +741,37 @@ def test_a_capital_starts_the_word_of_a_blank_or_a_qc():
     types = sample_types_from_names(["MtdBlank001", "BlankMeOH", "plasmaQC1", "QCMix", *samples])
     assert types == ["blank", "blank", "qc", "qc", *["sample"] * 6]
     assert set(sample_types_from_names(["S1_postQC", "S2_postQC"])) == {"sample"}
+
+
+@pytest.mark.parametrize(
+    ("labels", "are_methods"),
+    [
+        (["HILICPos", "CyanoAq"], True),
+        (["C18", "C8"], True),
+        (["C18", "C16"], False),
+        (["Lipids", "Amino acids"], False),
+    ],
+    ids=str,
+)
+def test_one_unmistakable_method_makes_its_neighbours_methods(labels, are_methods, plants):
+    var = read(plants.assign(Fraction=labels * 15)).var
+    assert list(var.get("method", [])) == labels * 15 * are_methods
+
+
+@pytest.mark.parametrize(
+    ("starts", "are_methods"),
+    [
+        (["HILIC", "C18"], True),
+        (["HILIC-neg", "C8-pos"], True),
+        (["HILIC", "HILIC"], False),
+        (["HILIC", "Cluster"], False),
+        (["pos", "neg"], False),
+    ],
+    ids=str,
+)
+def test_ids_that_all_begin_with_a_method_give_it(starts, are_methods, plants):
+    ids = pd.Series(starts * 15) + "_" + plants["id"]
+    study = read(plants.assign(id=ids))
+    assert list(study.var.get("method", [])) == starts * 15 * are_methods
+    assert list(study.var_names) == list(ids)
+    np.testing.assert_array_equal(study.X.T, plants.iloc[:, 4:])
