@@ -112,13 +112,18 @@ def summarise(
     )
 
 
-def with_confidences(pair: PairMatch, confidence: Floats, settings: MatchSettings) -> PairMatch:
+def with_confidences(
+    pair: PairMatch, confidence: Floats, settings: MatchSettings, obstacle: str | None = None
+) -> PairMatch:
     """The matching with new confidences for its candidates, and all that follows from them.
 
     That is the order, q-values, runners-up and `accepted`, and the counts, threshold and verdict.
+    `obstacle` is the verdict's reason if all the confidences are zero.
     """
     table = reranked(pair.candidates.assign(confidence=np.round(confidence, 6) + 0.0), settings)
     findings = replace(pair.findings, threshold=_threshold(table, settings))
+    if obstacle and not confidence.any():
+        findings = replace(findings, verdict=Verdict("cannot_tell", f"Cannot tell. {obstacle}"))
     return PairMatch(table, _recounted(findings, table, settings))
 
 

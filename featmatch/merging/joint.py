@@ -31,7 +31,7 @@ from scipy.special import expit, logit
 from featmatch.matching import with_confidences
 from featmatch.merging.originals import split_input
 from featmatch.model.arrays import Floats, Indices
-from featmatch.model.pair import LIKELY, PairMatch, Verdict
+from featmatch.model.pair import LIKELY, PairMatch
 from featmatch.model.records import MIN_LISTED, Pairs, merged_from
 from featmatch.model.settings import MatchSettings
 from featmatch.model.study import features_by_method
@@ -86,12 +86,11 @@ def match_jointly(
     for (a, b), pair in pairs.items():
         confidence, columns = witnesses.revise(a, b)
         table = pair.candidates.assign(pair_confidence=_own_confidence(pair), **columns)
-        joint[a, b] = with_confidences(replace(pair, candidates=table), confidence, settings)
-        out = [table.study for table in spoilt if table.study in (a, b)]
-        if out and not confidence.any():
-            verdict = Verdict("cannot_tell", f"Cannot tell. {_KEPT_OUT.format(out[0])}")
-            findings = replace(joint[a, b].findings, verdict=verdict)
-            joint[a, b] = replace(joint[a, b], findings=findings)
+        out = next((table.study for table in spoilt if table.study in (a, b)), None)
+        obstacle = _KEPT_OUT.format(out) if out else None
+        joint[a, b] = with_confidences(
+            replace(pair, candidates=table), confidence, settings, obstacle
+        )
     names = tuple(dict.fromkeys(table.study for table in spoilt))
     return JointMatch(joint, names, tuple(table.warning for table in spoilt))
 

@@ -6,8 +6,10 @@ import ot
 import pandas as pd
 import pytest
 from scipy.special import expit, logit
+from scipy.stats import zscore
 
 import featmatch
+from featmatch.matching import priors
 from featmatch.solvers.partial_matching import Pairs
 from featmatch.solvers.sparse_gw import compress, distortion
 
@@ -125,6 +127,33 @@ def test_correlations_count_as_far_as_they_agree_between_the_studies(planted):
         return case.match().candidates["evidence_correlation"].abs().mean()
 
     assert 0 < weight(1.5) < weight(0) / 2
+
+
+def lead_of_agreeing(trait, share):
+    """How far true pairs that agree in a trait lead those that do not, if only this share does."""
+    rng, n = np.random.default_rng(0), 2000
+    mz, agrees = rng.uniform(100, 900, n), rng.random(n) < share
+    a, b = ({name: rng.normal(size=n) for name in ("level", "spread", "shape")} for _ in "ab")
+    b[trait] = np.where(agrees, a[trait] + rng.normal(0, 0.1, n), b[trait])
+
+    def table(level, spread, shape):
+        noise = rng.normal(size=(150, n))
+        noise += 0.25 * np.tanh(shape) * noise**2
+        logs = 12 + 1.5 * level + np.exp(0.4 * spread - 0.7) * zscore(noise)
+        masses = np.where(np.arange(n) % 3, mz, rng.uniform(100, 900, n)) * rng.normal(1, 2e-6, n)
+        return pd.DataFrame(np.exp(logs.T)).add_prefix("S").assign(mz=masses)
+
+    found = featmatch.match(table(**a), table(**b), evidence=["mz", "level"]).candidates
+    true = found[found["id_a"] == found["id_b"]]
+    gaps = abs(a[trait] - b[trait])[true["id_a"].astype(int) - 1]
+    return true["evidence_level"][gaps < 0.2].mean() - true["evidence_level"][gaps > 1.5].mean()
+
+
+@pytest.mark.parametrize(("trait", "share"), [("level", 0.3), ("spread", 0.3), ("shape", 0.4)])
+def test_a_trait_that_agrees_in_few_pairs_counts_in_part(trait, share, monkeypatch):
+    lead = lead_of_agreeing(trait, share)
+    monkeypatch.setattr(priors, f"FULL_TRUST_{trait.upper()}", 1e-3)
+    assert 0 < lead < 0.9 * lead_of_agreeing(trait, share)
 
 
 def test_the_objective_is_that_of_pot():
