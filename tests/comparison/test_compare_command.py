@@ -146,12 +146,14 @@ def test_names_in_conflict_are_flagged():
 def test_the_peak_lists_for_pathway_analysis(cohort, tmp_path):
     study = cohort()
     study.var["polarity"] = ["positive", "negative"] * 20
+    study.var["rt"] = np.linspace(0.5, 12, 40)
     study.X[:, -1] = 7
     result = compare(study, outcome="outcome", correct="none")
     result.write(tmp_path)
     peaks = pd.read_csv(tmp_path / "mummichog.tsv", sep="\t")
     assert list(peaks) == ["m.z", "r.t", "p.value", "t.score", "id", "mode"]
-    assert len(peaks) == 39 and (peaks["r.t"] == 60).all() and (peaks["t.score"][:5] > 3).all()
+    assert len(peaks) == 39 and (peaks["t.score"][:5] > 3).all()
+    np.testing.assert_allclose(peaks["r.t"], 60 * study.var["rt"][peaks["id"]], atol=0.01)
     np.testing.assert_allclose(peaks["p.value"], result.effects["p_value"].dropna())
     negative = pd.read_csv(tmp_path / "mummichog_negative.tsv", sep="\t")
     assert negative["mode"].tolist() == ["negative"] * 19
