@@ -5,7 +5,6 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from featmatch.cli import compare as shared
 from featmatch.cli.options import read_one_study, with_reading_options
 from featmatch.cli.terminal import lean_imports, say
 from featmatch.export.output_folder import OutputFolder
@@ -13,6 +12,9 @@ from featmatch.model.errors import InputError
 from featmatch.model.settings import Scale, Zeros
 from featmatch.model.wording import counted
 from featmatch.views.progress_display import shown_progress
+
+if TYPE_CHECKING:
+    import pandas as pd
 
 # `summarise` takes these options too.
 Case = Annotated[
@@ -131,9 +133,6 @@ def _directions(given: list[str]) -> dict[str, str]:
 
 # `featmatch summarise`: one CSV of aggregates, for a cohort that may not send its samples.
 
-if TYPE_CHECKING:
-    import pandas as pd
-
 
 @with_reading_options
 def summarise(
@@ -154,14 +153,14 @@ def summarise(
         str | None,
         typer.Option(metavar="COL", help="Add each feature's effect of this column of metadata."),
     ] = None,
-    case: shared.Case = None,
-    control: shared.Control = None,
-    subject: shared.Subject = None,
-    covariate: shared.Covariate = None,
-    samples: shared.Samples = None,
-    correct: shared.Correct = None,
-    scale: shared.ScaleOption = "auto",
-    zeros: shared.ZerosOption = "auto",
+    case: Case = None,
+    control: Control = None,
+    subject: Subject = None,
+    covariate: Covariate = None,
+    samples: Samples = None,
+    correct: Correct = None,
+    scale: ScaleOption = "auto",
+    zeros: ZerosOption = "auto",
     force: Annotated[bool, typer.Option("--force", help="Replace the file if it exists.")] = False,
 ) -> None:
     """Describe a study without its samples, for match and compare.

@@ -15,12 +15,12 @@ from featmatch.model.evidence import EVIDENCE_KINDS
 from featmatch.model.reading import ReadOptions
 from featmatch.model.settings import CORRECTIONS, MatchSettings, require_choice
 
+if TYPE_CHECKING:
+    from anndata import AnnData
+
 # The options on how studies are read, shared by every command that reads one.
 #
 # Each takes `VALUE` for all studies or `STUDY=VALUE` for one, and can be repeated.
-
-if TYPE_CHECKING:
-    from anndata import AnnData
 
 Values = list[str] | None
 

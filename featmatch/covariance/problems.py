@@ -97,8 +97,6 @@ def _sample_covariance(root: Array, samples: int, rng: np.random.Generator) -> A
     return factor @ factor.T / samples
 
 
-# The loss of an estimated permutation, and the minimax rates of covariance alignment.
-
 # How far an estimated permutation is from the true one, as seen through the covariance.
 
 

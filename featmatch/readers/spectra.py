@@ -19,6 +19,7 @@ from numpy.typing import NDArray
 
 from featmatch.chemistry.adducts import adduct_polarity, formula_mass, ion_mz
 from featmatch.chemistry.spectra import Spectra, spectra_of, stack_spectra, with_spectra
+from featmatch.model.arrays import Indices
 from featmatch.model.columns import as_text
 from featmatch.model.errors import FeatmatchWarning, InputError
 from featmatch.model.reading import ReadingFacts, RtUnit
@@ -71,8 +72,6 @@ _IN_COMMENT = re.compile(r'(?:^|["|;])\s*(\w[\w /]{0,30})=([^"|;]*)')
 _LONGEST_USUAL_RUN = 120
 """Minutes. MSP states no unit, and times that mostly lie beyond this are seconds."""
 
-
-Indices = NDArray[np.intp]
 
 MZ_TOLERANCE, RT_TOLERANCE = 0.01, 0.2
 """Da and minutes, between a spectrum without an id and its feature."""

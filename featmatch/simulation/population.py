@@ -137,8 +137,6 @@ def _require_within(option: str, value: float, low: float, high: float, *, whole
         raise InputError(f"{option} must be {kind} {limits}; got {value}.")
 
 
-# What simulated studies draw from: ions, how compounds vary between people, and the people.
-
 # The ions that the simulated studies draw from: masses, retention times and kinship.
 
 GRADIENT_MINUTES = 15.0

@@ -99,12 +99,10 @@ class Pairs:
         return products
 
 
-# Marginal probabilities of a random partial matching.
+# Exact marginals of a random partial matching, component by component.
 #
 # Each set of pairs that uses no row or column twice has a probability proportional to
 # exp(sum of its scores). The marginals form a coupling whose rows and columns sum to at most 1.
-
-# Exact marginals of a random partial matching, component by component.
 
 # The work doubles with each member of a component's smaller side.
 LARGEST_SMALL_SIDE = 8

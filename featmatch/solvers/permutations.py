@@ -15,11 +15,6 @@ from scipy.optimize import linear_sum_assignment
 
 from featmatch.model.arrays import Array, Indices
 
-# Minimise a cost over permutations: by enumeration, by swaps, or by a continuous relaxation.
-#
-# Swapping positions i and j turns a matrix A into T A T, for T = I - u u' and u = e_i - e_j. That
-# is a change of rank two, so a few matrix products give the effect of all swaps at once.
-
 # Permutations of a square matrix: applying one, its cost, and rounding a coupling to one.
 
 
@@ -43,6 +38,9 @@ def nearest_permutation(coupling: Array) -> Indices:
 
 
 # Minimise a cost over permutations, by enumeration or by swapping pairs.
+#
+# Swapping positions i and j turns a matrix A into T A T, for T = I - u u' and u = e_i - e_j. That
+# is a change of rank two, so a few matrix products give the effect of all swaps at once.
 
 LARGEST_ENUMERATED = 8
 MAX_SWEEPS = 1000
