@@ -48,7 +48,7 @@ def _type_named(name: str, patterns: dict[str, str]) -> str | None:
 
 def _likely_type(name: str) -> str | None:
     """A capital may start a word, as in "MtdBlank1" and "QCMix"."""
-    words = _START_OF_WORD.sub(" ", name) if _ANY_WORD.search(name) else ""
+    words = _START_OF_WORD.sub(" ", name)
     return _type_named(name, _LIKELY_NAMES) or _type_named(words, _CERTAIN_NAMES)
 
 

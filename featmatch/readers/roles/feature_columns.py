@@ -130,12 +130,11 @@ def find_roles(table: Table, producer: Producer, options: ReadOptions) -> Roles:
             if column := _by_other_header(table, role, at_both_ends(free_for(role)), least):
                 roles[role] = column
     if "formula" in roles and "mz" not in {*roles, *unwanted} and not options.neutral_mass_column:
-        headed = roles.pop("neutral_mass", None)
-        masses = (
-            [headed] if headed else [x.column for x in free_for("mz") if "mass" in x.column.key]
-        )
-        found = _mass_by_formulas(table, roles["formula"], masses)
-        roles |= found or ({"neutral_mass": headed} if headed else {})
+        headed = roles.get("neutral_mass")
+        others = [values.column for values in free_for("mz") if "mass" in values.column.key]
+        if found := _mass_by_formulas(table, roles["formula"], [headed] if headed else others):
+            roles.pop("neutral_mass", None)
+            roles |= found
     return roles
 
 
@@ -317,11 +316,12 @@ def _id_fit(values: Values) -> Fit:
         return Fit.LIKELY
     if _WEAK_ID_HEADER.fullmatch(column.key) or FITS["name"](values) is Fit.CERTAIN:
         return Fit.NO
-    if len(table.rows) >= 10 and table.text(column).count() < 0.8 * len(table.rows):
-        return Fit.NO
+    if len(table.rows) < 10:
+        return Fit.LIKELY
+    ids = table.text(column)
     # Two methods that each number their features from 1 still leave half of the ids distinct.
-    least = len(table.rows) / (5 if table.find("(lc)?method") else 2.5)
-    return Fit.LIKELY if len(table.rows) < 10 or table.text(column).nunique() > least else Fit.NO
+    least = len(ids) / (5 if table.find("(lc)?method") else 2.5)
+    return Fit.LIKELY if ids.count() >= 0.8 * len(ids) and ids.nunique() > least else Fit.NO
 
 
 def _likeliest_ids(

@@ -76,8 +76,11 @@ def read_features(
             polarity = polarity.where(polarity.notna() | (by_id.nunique() < 2), by_id)
         if polarity.count() or "polarity" in features:
             features["polarity"] = polarity
-        marks = leading_marks(ids)
-        if "method" not in features and all(marks) and are_lc_methods(set(marks)):
+        if (
+            "method" not in features
+            and all(marks := leading_marks(ids))
+            and are_lc_methods(set(marks))
+        ):
             features["method"] = marks
             table.notes.append(f"Took the LC methods from the ids, such as {ids.iloc[0]!r}.")
     return features.set_axis(pd.Index(ids)), unit
