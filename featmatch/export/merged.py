@@ -37,6 +37,7 @@ from featmatch.export.targets import write_targets
 from featmatch.merging.members import rows_by_study
 from featmatch.merging.originals import OriginalStudy
 from featmatch.merging.pooled import MergedValues
+from featmatch.model.arrays import row_blocks
 from featmatch.model.errors import InputError
 from featmatch.model.records import Records
 from featmatch.model.run import RunRecord, SideFile, StudyRecord
@@ -222,9 +223,7 @@ class ValueWriter:
             features = np.full(merged.n_vars + 1, -1)
             features[values.columns[original.input_name][original.columns]] = original.columns
             sources.append((original, features[:-1]))
-        step = max(_FEWEST_LINES_PER_JOB, _CELLS_PER_JOB // max(1, merged.n_obs))
-        for start in range(0, merged.n_vars, step):
-            rows = slice(start, start + step)
+        for rows in row_blocks(merged.n_vars, merged.n_obs, _CELLS_PER_JOB, _FEWEST_LINES_PER_JOB):
             parts = [(original, features[rows]) for original, features in sources]
             self._submit(self._append, path, lines[rows], parts)
 

@@ -24,7 +24,7 @@ from featmatch.chemistry.spectra import Spectra, spectra_of, with_spectra
 from featmatch.export import format_1
 from featmatch.export.output_folder import UNFINISHED
 from featmatch.export.tables import arrow_table
-from featmatch.model.arrays import Array
+from featmatch.model.arrays import Array, row_blocks
 from featmatch.model.columns import plain
 from featmatch.model.errors import InputError
 from featmatch.model.pair import PairMatch, PairSummary
@@ -295,8 +295,9 @@ def read_values(stored: StoredTable) -> tuple[Array, NDArray[np.bool_] | None]:
 
 def _blocks(matrix: np.ndarray, order: str) -> Iterator[np.ndarray]:
     lines = matrix if order == "C" else matrix.T
-    step = max(1, _CELLS_PER_BLOCK // max(1, lines.shape[1]))
-    return (lines[start : start + step].ravel() for start in range(0, len(lines), step))
+    return (
+        lines[rows].ravel() for rows in row_blocks(len(lines), lines.shape[1], _CELLS_PER_BLOCK)
+    )
 
 
 def _decimals(values: Array, order: str) -> int | None:

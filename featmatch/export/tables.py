@@ -19,6 +19,7 @@ from anndata import AnnData
 from numpy.typing import NDArray
 from pandas.api.types import infer_dtype
 
+from featmatch.model.arrays import row_blocks
 from featmatch.model.columns import escape, plain
 from featmatch.model.errors import InputError
 
@@ -121,9 +122,8 @@ def header_line(names: Iterable[str]) -> bytes:
 
 def csv_lines(table: pd.DataFrame) -> Iterator[bytes]:
     """Each row as CSV, with no line break."""
-    step = max(1, _CELLS_PER_BATCH // max(1, table.shape[1]))
-    for start in range(0, len(table), step):
-        cells = map(_csv_column, arrow_table(table.iloc[start : start + step]).columns)
+    for rows in row_blocks(len(table), table.shape[1], _CELLS_PER_BATCH):
+        cells = map(_csv_column, arrow_table(table.iloc[rows]).columns)
         lines = pc.binary_join_element_wise(*cells, ",", null_handling="replace")
         yield from lines.cast(pa.binary()).to_pylist()
 
@@ -157,9 +157,8 @@ def csv_cells(values: NDArray[np.floating]) -> Iterator[bytes]:
     if n_samples == 0:
         yield from [b""] * n_features
         return
-    step = max(16, _CELLS_PER_BLOCK // n_samples)
-    for start in range(0, n_features, step):
-        block = np.ascontiguousarray(values[:, start : start + step].T, dtype=np.float64)
+    for features in row_blocks(n_features, n_samples, _CELLS_PER_BLOCK, 16):
+        block = np.ascontiguousarray(values[:, features].T, dtype=np.float64)
         is_whole, is_missing = np.floor(block) == block, ~np.isfinite(block)
         if (is_whole | is_missing).all() and not ((block < 0) | (block >= _LARGEST_INTEGER)).any():
             integers = np.where(is_missing, -1, block).astype(np.int64)

@@ -10,6 +10,7 @@ import pandas as pd
 from anndata import AnnData
 from numpy.typing import NDArray
 
+from featmatch.model.arrays import row_blocks
 from featmatch.model.columns import as_number, as_text
 from featmatch.model.records import merged_from
 from featmatch.model.run import RunRecord
@@ -133,8 +134,7 @@ class OriginalStudy:
     def blocks(self) -> Iterator[slice]:
         """Slices of the features that are small enough to copy; none without samples."""
         if len(self.rows):
-            step = max(1, _CELLS_PER_BLOCK // len(self.rows))
-            yield from (slice(start, start + step) for start in range(0, len(self.columns), step))
+            yield from row_blocks(len(self.columns), len(self.rows), _CELLS_PER_BLOCK)
 
     def _glimpse(self) -> NDArray[np.float64]:
         step = len(self.rows) * len(self.columns) // _CELLS_PER_BLOCK + 1

@@ -8,6 +8,7 @@ import pandas as pd
 from numpy.typing import NDArray
 from scipy.sparse import csr_array
 
+from featmatch.model.arrays import row_blocks
 from featmatch.model.errors import InputError
 from featmatch.model.settings import PreprocessSettings, Scale, Zeros
 from featmatch.model.threads import in_threads
@@ -172,8 +173,7 @@ def skewness_and_kurtosis(profiles: NDArray[np.float32]) -> NDArray[np.float32]:
 
 
 def _slices(profiles: NDArray[np.float32]) -> Iterator[slice]:
-    step = max(1, CELLS_PER_SLICE // max(1, profiles.shape[1]))
-    return (slice(start, start + step) for start in range(0, len(profiles), step))
+    return row_blocks(len(profiles), profiles.shape[1], CELLS_PER_SLICE)
 
 
 def _moments(filled: NDArray[np.float32], count: NDArray[np.intp]) -> tuple[NDArray, NDArray]:

@@ -10,7 +10,7 @@ import pandas as pd
 from numpy.typing import NDArray
 from scipy.sparse import csr_array
 
-from featmatch.model.arrays import Flags, Floats, Indices
+from featmatch.model.arrays import Flags, Floats, Indices, row_blocks
 from featmatch.model.columns import as_number, as_text
 from featmatch.model.settings import Scale, Zeros
 from featmatch.preprocessing import log_values
@@ -160,8 +160,7 @@ def as_index(flags: Flags) -> Indices | slice:
 
 
 def feature_blocks(n_injections: int, n_features: int) -> Iterator[slice]:
-    step = max(_FEWEST_PER_BLOCK, _CELLS_PER_BLOCK // max(n_injections, 1))
-    return (slice(start, start + step) for start in range(0, n_features, step))
+    return row_blocks(n_features, n_injections, _CELLS_PER_BLOCK, _FEWEST_PER_BLOCK)
 
 
 def rows_by_group(group: Indices, rows: Indices) -> list[Indices]:

@@ -11,6 +11,7 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from featmatch.model.arrays import row_blocks
 from featmatch.model.errors import InputError
 from featmatch.model.threads import in_threads
 from featmatch.readers.cells.table import (
@@ -111,9 +112,8 @@ def parse_columns(table: Table, columns: Sequence[Column]) -> tuple[np.ndarray, 
         values[at] = numbers.values
         return Numbers(values[at], numbers.faults)
 
-    step = _CELLS_PER_THREAD // max(1, len(table.rows)) + 1
-    places = range(len(columns))
-    parts = in_threads(lambda start: [*map(parse, places[start : start + step])], places[::step])
+    blocks = row_blocks(len(columns), len(table.rows), _CELLS_PER_THREAD)
+    parts = in_threads(lambda block: [*map(parse, range(len(columns))[block])], blocks)
     return values, list(chain(*parts))
 
 
